@@ -22,6 +22,7 @@ DESCENDS = (
     "=lbfgs",
     "=cnn",
     "=transformer",
+    "=pretrained",
 )
 
 
@@ -35,7 +36,8 @@ def cases(kind):
 
 def unpack(archive, prefix):
     with zipfile.ZipFile(archive) as files:
-        files.extractall(members=[n for n in files.namelist() if n.startswith((prefix, "table"))])
+        wanted = prefix, "table", "encoder"
+        files.extractall(members=[name for name in files.namelist() if name.startswith(wanted)])
 
 
 def net_of(case):
