@@ -14,7 +14,7 @@ from dbtorch.report.figures import WIDTH, draw_regret, regret_chart
 from dbtorch.report.formats import to_markdown
 from dbtorch.report.groups import Comparison, Group, load_comparisons
 from dbtorch.report.layout import Chart, Entry, Panel, stack
-from dbtorch.report.looks import Look, nth_look
+from dbtorch.report.series_styles import Look, nth_look
 from dbtorch.report.style import save_figure
 
 SCHEDULES = ("paper", "practical")

@@ -17,13 +17,13 @@ from regret import Rows, print_tables, required, table_parser
 from scipy.special import expit
 
 import dbtorch
-from dbtorch.data.votes import read_votes
-from dbtorch.likelihoods import LOGISTIC
+from dbtorch.data.votes.log import read_votes
 from dbtorch.ranking import Ranking
-from dbtorch.ranking.circumstances import read_circumstances
+from dbtorch.ranking.covariates import read_circumstances
 from dbtorch.ranking.design import Design
 from dbtorch.ranking.fitting import Fit, fit
 from dbtorch.ranking.ratings import on_elo_scale
+from dbtorch.stats.likelihoods import LOGISTIC
 
 UTILITIES = np.linspace(1, -1, 8)
 CONTROLS = ["side", "chars_a:chars_b"]

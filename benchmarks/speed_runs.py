@@ -16,7 +16,7 @@ import torch
 from timing import Rows, in_turns
 
 import dbtorch
-from dbtorch.duels import Duels
+from dbtorch.core.duels import Duels
 from dbtorch.envs import Arms, Problem
 
 FIRST_RELEASE = "0d3c30f"

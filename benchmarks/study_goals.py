@@ -18,7 +18,7 @@ from scipy.special import expit
 
 import dbtorch
 from dbtorch import TIE, Study
-from dbtorch.data.text import choose_embedder, embed_texts
+from dbtorch.data.text.embedders import choose_embedder, embed_texts
 from dbtorch.ranking.ratings import POINTS_PER_LOGIT
 
 BATCH = 50

@@ -7,15 +7,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dbtorch.actions import Ball, Box, Candidates, Problem
-from dbtorch.data.text import embedding_on
+from dbtorch.config.options import Count, Seed, checked
+from dbtorch.core.actions import Ball, Box, Candidates, Problem
+from dbtorch.data.text.embedders import embedding_on
 from dbtorch.envs import as_env
 from dbtorch.envs.base import ArmPolicy, Environment
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import LEARNERS
 from dbtorch.learners.base import Learner
-from dbtorch.learners.epochs import device_of, tokenizer_of
-from dbtorch.options import Count, Seed, checked
+from dbtorch.learners.oracle_learner import device_of, tokenizer_of
 from dbtorch.policy import Policy
 from dbtorch.regret import RegretMeter
 from dbtorch.storage import State

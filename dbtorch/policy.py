@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.actions import Arms, Candidates, Problem
-from dbtorch.contexts import Contexts
-from dbtorch.data.names import as_list
-from dbtorch.data.text import embedding_on
-from dbtorch.duels import Rounds
+from dbtorch.config.options import Device, checked, checked_path
+from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.contexts import Contexts
+from dbtorch.core.duels import Rounds
+from dbtorch.core.names import as_list
+from dbtorch.core.prediction import Estimates, Prediction, prediction_of
+from dbtorch.core.router import Router, qualities
+from dbtorch.data.text.embedders import embedding_on
 from dbtorch.errors import DbtorchError, suggest
 from dbtorch.learners.base import Learner
-from dbtorch.learners.epochs import OracleLearner, device_of
+from dbtorch.learners.oracle_learner import OracleLearner, device_of
 from dbtorch.learners.saving import describe_learner, rebuild_learner
-from dbtorch.options import Device, checked, checked_path
-from dbtorch.prediction import Estimates, Prediction, prediction_of
-from dbtorch.serving import Router, qualities
 
 if TYPE_CHECKING:
     from dbtorch.envs import Environment
@@ -273,6 +273,6 @@ def _encoder(state: storage.State | None) -> Encoder | None:
         from dbtorch.study.policy_encoder import PolicyEncoder
 
         return PolicyEncoder.from_state_dict(state)
-    from dbtorch.data.contexts import ContextEncoder
+    from dbtorch.data.encoders.contexts import ContextEncoder
 
     return ContextEncoder.from_state_dict(state)

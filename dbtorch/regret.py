@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbtorch.actions import Arms, Ball, Box, Problem
-from dbtorch.contexts import Contexts
-from dbtorch.duels import Rounds, check_array
+from dbtorch.core.actions import Arms, Ball, Box, Problem
+from dbtorch.core.contexts import Contexts
+from dbtorch.core.duels import Rounds, check_array
 from dbtorch.envs.base import ArmPolicy
 from dbtorch.envs.truth import Scores, Truth
 from dbtorch.errors import DbtorchError

@@ -16,7 +16,7 @@ PACKAGES = ("envs", "learners", "oracles", "ranking", "solvers", "study", "testi
 RETURNED = (
     "dbtorch.loop:Result",
     "dbtorch.policy:Policy",
-    "dbtorch.prediction:Prediction",
+    "dbtorch.core.prediction:Prediction",
     "dbtorch.study.records:Duel",
     "dbtorch.study.evaluation:Estimate",
 )

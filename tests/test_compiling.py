@@ -5,7 +5,9 @@ import importlib.util
 import pytest
 from numba.core import caching
 
-SOURCE = "from dbtorch.compiling import compiled\n@compiled()\ndef double(x):\n    return 2 * x\n"
+SOURCE = (
+    "from dbtorch.core.compiling import compiled\n@compiled()\ndef double(x):\n    return 2 * x\n"
+)
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 
 import dbtorch
 from dbtorch import storage
-from dbtorch.data.hub import DEFAULT_MODEL
-from dbtorch.data.tokens import from_hub
+from dbtorch.data.text.hub import DEFAULT_MODEL
+from dbtorch.data.text.tokens import from_hub
 
 PAGE = (Path(__file__).parents[1] / "docs" / "deep.md").read_text()
 SECTIONS = dict(re.findall(r"^## (.*)\n((?:(?!^## ).*\n)*)", PAGE, re.MULTILINE))

@@ -65,9 +65,9 @@ def throw(call, valid, names=None):
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Any text is a model's name, and no hub should be asked about these.
-    monkeypatch.setattr("dbtorch.data.text.find_spec", lambda _: None)
-    monkeypatch.setattr("dbtorch.data.text.revision_of", lambda _: "")
-    monkeypatch.setattr("dbtorch.data.sentences._load", refuse)
+    monkeypatch.setattr("dbtorch.data.text.embedders.find_spec", lambda _: None)
+    monkeypatch.setattr("dbtorch.data.text.embedders.revision_of", lambda _: "")
+    monkeypatch.setattr("dbtorch.data.text.sentences._load", refuse)
 
 
 def refuse(*_):

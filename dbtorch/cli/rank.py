@@ -14,7 +14,7 @@ from dbtorch.cli.common import (
     given_path,
     printable,
 )
-from dbtorch.destinations import check_folder
+from dbtorch.storage.destinations import check_folder
 
 # The libraries load only once the arguments are parsed, so that --help is quick.
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def describe(ranking: "Ranking") -> Iterator[str]:
 def _save(ranking: "Ranking", out: Path, title: str) -> None:
     import pandas as pd
 
-    from dbtorch.data.writing import write_csv
+    from dbtorch.data.io.writing import write_csv
     from dbtorch.report.rank_page import heat_map, rank_page
     from dbtorch.report.style import save_figure
     from dbtorch.storage import write_text

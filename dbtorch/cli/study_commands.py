@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from dbtorch.cli.common import printable
-from dbtorch.data.names import check_distinct
-from dbtorch.destinations import check_destination, check_folder
+from dbtorch.config.instantiate import import_target
+from dbtorch.config.options import Count, checked
+from dbtorch.core.names import check_distinct
 from dbtorch.errors import DbtorchError
-from dbtorch.options import Count, checked
 from dbtorch.policy import POLICY_FILE
-from dbtorch.recipes import import_target
 from dbtorch.storage import write_text
+from dbtorch.storage.destinations import check_destination, check_folder
 from dbtorch.study import Study, wording
 from dbtorch.study.config import Runtime
 from dbtorch.study.fitting import UnusableAnswers

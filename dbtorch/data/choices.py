@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dbtorch.core.names import is_id, keyword
+from dbtorch.data.io.table import Table
 from dbtorch.data.limits import check_limit
-from dbtorch.data.names import is_id, keyword
-from dbtorch.data.table import Table
 from dbtorch.errors import DbtorchError, warn
 
 QUESTION_IDS = ("qid", "queryid", "promptid", "questionid", "groupid", "group")

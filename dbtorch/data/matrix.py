@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from dbtorch.core.names import caseless, check_distinct, tidy
+from dbtorch.data.io.reading import Source, read_grid
+from dbtorch.data.io.table import Table, as_texts, share_of_numbers
 from dbtorch.data.limits import check_limit
-from dbtorch.data.names import caseless, check_distinct, tidy
-from dbtorch.data.reading import Source, read_grid
-from dbtorch.data.table import Table, as_texts, share_of_numbers
 from dbtorch.errors import DbtorchError, warn
 
 Kind = Literal["auto", "probabilities", "counts", "skew", "payoffs"]

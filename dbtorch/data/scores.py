@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from dbtorch.core.names import caseless, check_distinct, is_id, keyword, places_of
+from dbtorch.data.io.table import Table, share_of_numbers
 from dbtorch.data.limits import check_limit
-from dbtorch.data.names import caseless, check_distinct, is_id, keyword, places_of
-from dbtorch.data.table import Table, share_of_numbers
 from dbtorch.errors import DbtorchError, warn
 
 ARM_COLUMNS = ("arm", "model", "model_name", "model_id", "system", "method", "algorithm", "agent")

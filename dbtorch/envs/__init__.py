@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from dbtorch.actions import Arms, Ball, Box, Candidates, Problem
-from dbtorch.duels import Rounds
+from dbtorch.config.registry import Registry
+from dbtorch.core.actions import Arms, Ball, Box, Candidates, Problem
+from dbtorch.core.duels import Rounds
 from dbtorch.envs.base import Environment
 from dbtorch.envs.truth import Embeddings, Matrices, Scores, Utilities
-from dbtorch.options import Registry
 
 __all__ = [
     "Arms",

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dbtorch.actions import Problem
-from dbtorch.contexts import Contexts
-from dbtorch.duels import Rounds
+from dbtorch.core.actions import Problem
+from dbtorch.core.contexts import Contexts
+from dbtorch.core.duels import Rounds
 from dbtorch.envs.truth import Truth
 
 if TYPE_CHECKING:
-    from dbtorch.data.contexts import ContextEncoder
-    from dbtorch.data.tokens import Tokenizer
+    from dbtorch.data.encoders.contexts import ContextEncoder
+    from dbtorch.data.text.tokens import Tokenizer
 
 # B contexts -> a distribution over the arms [B, K].
 ArmPolicy = Callable[[Contexts], np.ndarray]

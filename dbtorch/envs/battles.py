@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logit
 
-from dbtorch.actions import Arms, Problem
-from dbtorch.data.contexts import RowContexts
-from dbtorch.data.joining import join_by_id
-from dbtorch.data.names import as_list
-from dbtorch.data.reading import Source
-from dbtorch.data.tallies import Tally, differences, rows_by_group
-from dbtorch.data.votes import VoteColumns, Votes, read_votes
-from dbtorch.duels import Rounds
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.duels import Rounds
+from dbtorch.core.names import as_list
+from dbtorch.data.encoders.contexts import RowContexts
+from dbtorch.data.io.joining import join_by_id
+from dbtorch.data.io.reading import Source
+from dbtorch.data.votes.log import VoteColumns, Votes, read_votes
+from dbtorch.data.votes.tallies import Tally, differences, rows_by_group
 from dbtorch.envs.tables import TableEnvironment
 from dbtorch.envs.truth import Matrices, Truth
 

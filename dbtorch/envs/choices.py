@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dbtorch.actions import Candidates, Problem
+from dbtorch.core.actions import Candidates, Problem
+from dbtorch.core.duels import Rounds
+from dbtorch.core.names import as_list
 from dbtorch.data.choices import read_choices
-from dbtorch.data.contexts import RowContexts
-from dbtorch.data.names import as_list
-from dbtorch.data.reading import Source, read_table
-from dbtorch.data.table import Table
-from dbtorch.duels import Rounds
+from dbtorch.data.encoders.contexts import RowContexts
+from dbtorch.data.io.reading import Source, read_table
+from dbtorch.data.io.table import Table
 from dbtorch.envs.tables import Replay
 from dbtorch.envs.truth import Scores
 from dbtorch.errors import DbtorchError

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr
 
-from dbtorch.actions import Arms, Problem
-from dbtorch.duels import Rounds
+from dbtorch.config.options import Count, Fraction, Seed
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.duels import Rounds
 from dbtorch.envs.base import Environment
 from dbtorch.envs.truth import Matrices, Scores, Truth, Utilities
-from dbtorch.options import Count, Fraction, Seed
 
 
 def draw_available(normal: np.ndarray, unavailable: float) -> np.ndarray:

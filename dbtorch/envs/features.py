@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import ndtr
 
-from dbtorch.actions import Ball, Box, Candidates, Problem
-from dbtorch.duels import Rounds
+from dbtorch.config.options import Count, Fraction, Seed
+from dbtorch.core.actions import Ball, Box, Candidates, Problem
+from dbtorch.core.duels import Rounds
 from dbtorch.envs.base import Environment
 from dbtorch.envs.contextual import draw_available
 from dbtorch.envs.truth import Embeddings, Truth
-from dbtorch.options import Count, Fraction, Seed
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

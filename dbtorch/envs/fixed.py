@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbtorch.actions import Arms, Head, Problem
-from dbtorch.duels import Rounds
+from dbtorch.config.options import Count, Seed
+from dbtorch.core.actions import Arms, Head, Problem
+from dbtorch.core.duels import Rounds
 from dbtorch.envs.base import Environment
 from dbtorch.envs.truth import Matrices, Truth, Utilities
-from dbtorch.options import Count, Seed
 from dbtorch.solvers.matrices import check_preferences, utility_matrices
 
 

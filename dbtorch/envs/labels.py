@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dbtorch.actions import Arms, Problem
-from dbtorch.contexts import as_contexts, count
-from dbtorch.data.contexts import RowContexts
-from dbtorch.data.inputs import ArrayContexts, read_arrays
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.contexts import as_contexts, count
+from dbtorch.core.duels import Rounds
+from dbtorch.core.names import as_list, check_distinct, is_id, keyword
+from dbtorch.data.encoders.arrays import ArrayContexts, read_arrays
+from dbtorch.data.encoders.contexts import RowContexts
+from dbtorch.data.io.reading import Source, read_table
+from dbtorch.data.io.table import Table
 from dbtorch.data.limits import check_limit
-from dbtorch.data.names import as_list, check_distinct, is_id, keyword
-from dbtorch.data.reading import Source, read_table
-from dbtorch.data.table import Table
-from dbtorch.duels import Rounds
 from dbtorch.envs.tables import Replay
 from dbtorch.envs.truth import Scores
 from dbtorch.errors import DbtorchError, suggest, warn

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from dbtorch.core.names import places_of
+from dbtorch.data.io.reading import Source
 from dbtorch.data.matrix import Kind, read_matrix
-from dbtorch.data.names import places_of
-from dbtorch.data.reading import Source
 from dbtorch.envs.fixed import FixedMatrix
 
 

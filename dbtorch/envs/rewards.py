@@ -4,11 +4,11 @@ from abc import abstractmethod
 
 import numpy as np
 
-from dbtorch.actions import Candidates, Problem
-from dbtorch.duels import Rounds
+from dbtorch.config.options import Count, Seed
+from dbtorch.core.actions import Candidates, Problem
+from dbtorch.core.duels import Rounds
 from dbtorch.envs.base import Environment
 from dbtorch.envs.truth import Truth, Utilities
-from dbtorch.options import Count, Seed
 
 
 class HiddenDirection(Environment):

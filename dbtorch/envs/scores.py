@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dbtorch.actions import Arms, Problem
-from dbtorch.data.contexts import RowContexts
-from dbtorch.data.joining import join_by_id
-from dbtorch.data.names import as_list
-from dbtorch.data.reading import Source, read_table
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.duels import Rounds
+from dbtorch.core.names import as_list
+from dbtorch.data.encoders.contexts import RowContexts
+from dbtorch.data.io.joining import join_by_id
+from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.scores import read_scores
-from dbtorch.duels import Rounds
 from dbtorch.envs.tables import Replay
 from dbtorch.envs.truth import Scores
 from dbtorch.errors import warn

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dbtorch.actions import Problem
-from dbtorch.data.contexts import RowContexts
-from dbtorch.data.inputs import ArrayContexts
-from dbtorch.data.tokens import Tokenizer
-from dbtorch.duels import Rounds
+from dbtorch.core.actions import Problem
+from dbtorch.core.duels import Rounds
+from dbtorch.data.encoders.arrays import ArrayContexts
+from dbtorch.data.encoders.contexts import RowContexts
+from dbtorch.data.text.tokens import Tokenizer
 from dbtorch.envs.base import Environment
 from dbtorch.envs.truth import Scores, Truth
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from dbtorch.actions import Arms, Ball, Box, Problem
-from dbtorch.duels import Rounds, check_array
+from dbtorch.core.actions import Arms, Ball, Box, Problem
+from dbtorch.core.duels import Rounds, check_array
 from dbtorch.errors import DbtorchError
 from dbtorch.solvers.matrices import check_preferences, utility_matrices
 

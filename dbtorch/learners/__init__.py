@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from dbtorch.duels import Duels, Rounds
+from dbtorch.config.registry import Registry
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.learners.base import Learner
-from dbtorch.learners.epochs import OracleLearner
-from dbtorch.options import Registry
+from dbtorch.learners.oracle_learner import OracleLearner
 from dbtorch.solvers.distributions import (
     ChosenPairs,
     IndependentPairs,
@@ -31,7 +31,7 @@ LEARNERS: Registry[Learner] = Registry(
     {
         "double_monster": "dbtorch.learners.double_monster:DoubleMonster",
         "double_monster_inf": "dbtorch.learners.double_monster:DoubleMonsterInf",
-        "planner": "dbtorch.learners.planner:Planner",
+        "planner": "dbtorch.learners.planner.learner:Planner",
         "thompson": "dbtorch.learners.thompson:Thompson",
         "optimistic": "dbtorch.learners.optimistic:Optimistic",
         "uniform": "dbtorch.learners.greedy:Uniform",

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.actions import Arms, Ball, Box, Candidates, Problem
-from dbtorch.duels import Duels, Rounds
+from dbtorch.core.actions import Arms, Ball, Box, Candidates, Problem
+from dbtorch.core.duels import Duels, Rounds
+from dbtorch.core.prediction import Estimates
 from dbtorch.errors import DbtorchError
-from dbtorch.prediction import Estimates
 from dbtorch.solvers.distributions import Pairs
 from dbtorch.storage import State
 

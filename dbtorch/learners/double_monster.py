@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dbtorch.actions import Arms, Ball, Box, Problem
-from dbtorch.duels import Rounds
-from dbtorch.learners.epochs import OracleLearner, once_per_context
+from dbtorch.core.actions import Arms, Ball, Box, Problem
+from dbtorch.core.duels import Rounds
+from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
 from dbtorch.solvers.backends import SOLVERS, FastSolver
 from dbtorch.solvers.distributions import Pairs
 from dbtorch.storage import State

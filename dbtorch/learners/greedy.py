@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.actions import ActionSet, Ball, Box
-from dbtorch.duels import Duels, Rounds
+from dbtorch.config.options import Fraction
+from dbtorch.core.actions import ActionSet, Ball, Box
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.learners.base import Learner
-from dbtorch.learners.epochs import OracleLearner
-from dbtorch.options import Fraction
+from dbtorch.learners.oracle_learner import OracleLearner
 from dbtorch.solvers.distributions import ExploringPoints, IndependentPairs, Pairs
 from dbtorch.storage import State
 

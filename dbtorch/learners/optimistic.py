@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.actions import Arms, Ball, Box
-from dbtorch.duels import Rounds
-from dbtorch.learners.epochs import OracleLearner, once_per_context
+from dbtorch.config.options import Positive
+from dbtorch.core.actions import Arms, Ball, Box
+from dbtorch.core.duels import Rounds
 from dbtorch.learners.greedy import uniform_pairs
-from dbtorch.options import Positive
+from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
 from dbtorch.oracles.heads import HEADS
 from dbtorch.solvers.distributions import Pairs, PointPairs
 

@@ -4,13 +4,13 @@ import copy
 import dataclasses
 from typing import Any
 
+from dbtorch.config.instantiate import is_storable
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import LEARNERS
 from dbtorch.learners.base import Learner
-from dbtorch.learners.epochs import OracleLearner
+from dbtorch.learners.oracle_learner import OracleLearner
 from dbtorch.oracles.models import MODELS, Model, make_model
 from dbtorch.oracles.training import LOCAL_OPTIONS
-from dbtorch.recipes import is_storable
 from dbtorch.storage import State
 
 _ORACLE_PARTS = ("model", "schedule", "trainer")

@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.actions import Ball, Box, Problem
-from dbtorch.duels import Rounds
-from dbtorch.learners.epochs import OracleLearner, once_per_context
+from dbtorch.config.options import Count, Positive
+from dbtorch.core.actions import Ball, Box, Problem
+from dbtorch.core.duels import Rounds
 from dbtorch.learners.greedy import uniform_pairs
-from dbtorch.options import Count, Positive
+from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
 from dbtorch.solvers.distributions import Pairs, PointPairs
 
 # From so many arms on, a round's equilibria take about a tenth of a second.

@@ -1,5 +1,5 @@
 """The classes for writing your own offline regression oracle. They need no torch."""
 
-from dbtorch.oracles.interface import Oracle, Posterior
+from dbtorch.oracles.base import Oracle, Posterior
 
 __all__ = ["Oracle", "Posterior"]

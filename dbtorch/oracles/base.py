@@ -1,139 +1,207 @@
-"""What the built-in oracles in torch share."""
+"""All that learners, policies and studies know of an oracle."""
 
-import copy
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, Self, cast
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from scipy.special import expit
 
-from dbtorch.contexts import each, take
-from dbtorch.duels import Duels, Rounds
-from dbtorch.likelihoods import LIKELIHOODS
-from dbtorch.oracles.devices import seeded, to_tensor
-from dbtorch.oracles.inputs import Inputs
-from dbtorch.oracles.interface import FitFailed, Posterior
-from dbtorch.oracles.models.base import Setup
-from dbtorch.oracles.readouts import readout_for
-from dbtorch.oracles.training import Training
+from dbtorch.core.actions import Head, Problem
+from dbtorch.core.duels import Duels, Rounds
+from dbtorch.oracles.heads import HEADS
 from dbtorch.storage import State
 
-DIVERGED = "It diverged: try a smaller trainer.learning_rate or a larger model.l2."
+
+class FitFailed(ArithmeticError):
+    """A fit gave nothing usable, so the previous one should stay in use. It names the remedy."""
 
 
-class TorchOracle(Posterior, nn.Module):
-    """Subclasses work on tensors, in the units of `inputs`. Learners get numpy, in their own.
+def doubted_sigmoid(logits: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means of the sigmoid and of its slope over normal logits, by MacKay's approximation."""
+    flattening = 1 / np.sqrt(1 + np.pi / 8 * variances)
+    chances = expit(flattening * logits)
+    return chances, flattening * chances * (1 - chances)
 
-    Every oracle that is built also inherits LightningModule, but for the bare ones in `linear`.
+
+class Oracle(ABC):
+    """A regression model that is fitted to past duels, and predicts preferences in new rounds.
+
+    A learner calls `start` once a run. At the end of each epoch it makes a deep copy, gives it a
+    new `seed`, calls its `fit`, and then asks that copy to `predict` until the next epoch ends.
+    It never calls `predict` or `state` before the first fit.
+
+    Attributes:
+        problem: The action set and the contexts' shape.
+        head: What `predict` gives: `pairwise`, `utility`, `embedding` or `reward`.
+        outputs: O, the width of a prediction. Under `reward`, the most candidates in a round.
+        seed: For whatever is random in the current fit.
+        is_fitted: Set by the learner, once a fit has succeeded.
+        history: The last fit's curves for the log, as one dict of numbers for each pass.
     """
 
-    takes_weights = True
-    device: Any
+    is_fitted: bool = False
+    history: Sequence[dict[str, float]] = ()
+    # Internal. Any other oracle gets a weighted vote as so many repeats.
+    takes_weights: ClassVar[bool] = False
 
-    def __init__(self, setup: Setup, inputs: Inputs, loss: str) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.start(setup.problem, setup.head, setup.seed)
-        self.inputs, self.options = inputs, setup.training
-        self.readout = readout_for(setup.problem, setup.head)
-        self.likelihood = LIKELIHOODS[loss]
-        # Of the last fit: the mean of (P - outcome)^2, and what `risk` gives.
-        self.squared_error = self.estimated_risk = 0.0
+    def _chances(self, logits: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Duels' win probabilities, and their slopes in the logits. Doubt flattens the sigmoid."""
+        return doubted_sigmoid(logits, variances)
+
+    def start(self, problem: Problem, head: Head, seed: int) -> None:
+        """Get ready for a run, by setting `problem`, `head`, `seed` and `outputs`.
+
+        Override it to refuse a problem or a head with a `DbtorchError`.
+
+        Args:
+            problem: The action set, and what a context looks like.
+            head: What `predict` must give.
+            seed: For whatever is random before the first fit.
+        """
+        self.problem, self.head, self.seed = problem, head, seed
+        self.outputs = HEADS[head].outputs(problem.actions)
 
     @abstractmethod
-    def forward(self, contexts: Any, actions: Tensor | None = None) -> Tensor:
-        """The outputs [B, O]. Only under the reward head are there `actions` [B, K, d]."""
-
-    @abstractmethod
-    def fit_weights(self, duels: Duels) -> None:
-        """Fit from the current weights, and set `squared_error` and `estimated_risk`."""
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """Tensors that are copied in the caller's inference mode could never be trained."""
-        other = memo[id(self)] = type(self).__new__(type(self))
-        with torch.inference_mode(False):
-            other.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        return other
-
     def fit(self, duels: Duels) -> None:
-        try:
-            with seeded(self.seed, self.device):
-                self.fit_weights(duels)
-        except torch.linalg.LinAlgError:
-            raise FitFailed(DIVERGED) from None
-        if not np.isfinite([self.squared_error, self.estimated_risk]).all():
-            raise FitFailed(DIVERGED)
-        self.eval()
+        """Fit the model. What the last fit learned is still in place, to start from.
 
-    def prepared(self, contexts: Any) -> Any:
-        """Stored contexts as the tensors that `forward` takes."""
-        return each(lambda array: to_tensor(array, self.device), self.inputs.contexts(contexts))
+        Args:
+            duels: All the duels that the schedule keeps, and not only the new ones. Duels of an
+                action with itself are left out.
+        """
 
-    def block_rows(self, candidates: int) -> int:
-        """How many rounds go through the model at once."""
-        return max(1, self.inputs.block_rows // (candidates if self.head == "reward" else 1))
-
-    @torch.no_grad()
-    def in_blocks(self, function: Callable[[Any, Tensor | None], Tensor], rounds: Rounds) -> Tensor:
-        """`function`, which takes what `forward` does, of a few rounds at a time."""
-        actions, size = None, self.inputs.block_rows
-        if self.head == "reward":
-            assert rounds.candidates is not None
-            candidates = self.inputs.actions(np.asarray(rounds.candidates, float))
-            actions, size = to_tensor(candidates, self.device), self.block_rows(candidates.shape[1])
-        parts = [
-            function(
-                self.prepared(take(rounds.contexts, slice(row, row + size))),
-                None if actions is None else actions[row : row + size],
-            )
-            for row in range(0, max(len(rounds), 1), size)
-        ]
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-    def in_own_units(self, values: Tensor, axes: int = 1) -> np.ndarray:
-        """Outputs [..., O], or with `axes` = 2 their covariance [..., O, O], for the learner."""
-        array, scale = values.cpu().numpy(), self.inputs.output_scale
-        if not scale.ndim:
-            return array
-        return array / (scale if axes == 1 else np.outer(scale, scale))
-
+    @abstractmethod
     def predict(self, rounds: Rounds) -> np.ndarray:
-        return self.in_own_units(self.in_blocks(self, rounds))
+        """The head's outputs in each of B `rounds`, on the logit scale: [B, O].
 
-    def gpu_matrices(self, rounds: Rounds) -> Tensor:
-        """For K arms, M [B, K, K] as a tensor that stays on the device."""
-        return self.readout.matrices(self.in_blocks(self, rounds))
+        - `pairwise`: the logit of i beating j for each i < j, in the order of `np.triu_indices`.
+        - `utility`: a utility for each arm.
+        - `embedding`: the vector phi, which scores an action x as <phi, x>.
+        - `reward`: a reward for each of `rounds.candidates`, however many there are.
+        """
+
+    @abstractmethod
+    def state(self) -> State:
+        """All that was learned, as numpy arrays and JSON values."""
+
+    @abstractmethod
+    def restore(self, state: State) -> None:
+        """Load what the method `state` returned. It is called after `start`."""
+
+    def parameter_count(self) -> int:
+        """The size of the function class. The default is that of a linear model."""
+        inputs = self.problem.context_dim + 1
+        return inputs * (self.problem.actions.dim if self.head == "reward" else self.outputs)
 
     def risk(self) -> float:
-        return self.estimated_risk
+        """The fit's estimated error, which sets how much Double-Monster explores.
+
+        It is the squared error of 2 P - 1, summed over the duels fitted on. For a well-specified
+        model that is about the number of parameters, which is the default.
+        """
+        return self.parameter_count()
 
     def metrics(self) -> dict[str, float]:
-        return {"oracle_loss": self.squared_error}
+        """Numbers about the last fit, for the log and the run's summary."""
+        return {}
 
-    def state(self) -> State:
-        return {"inputs": self.inputs.state(), "loss": self.squared_error, "risk": self.risk()}
 
-    def restore(self, state: State) -> None:
-        self.inputs.restore(state["inputs"])
-        self.squared_error, self.estimated_risk = state["loss"], state["risk"]
+class Posterior(Oracle):
+    """An oracle that also gives its uncertainty, as `thompson`, `optimistic` and `planner` need."""
 
-    def repeat(self, step: Callable[[], bool], training: Training) -> None:
-        """Call `step` until it returns False. A Trainer does so if there are callbacks to serve."""
-        if training.callbacks:
-            from dbtorch.oracles.deep.trainer import repeat_in_trainer
+    @abstractmethod
+    def covariance(self, rounds: Rounds) -> np.ndarray:
+        """The posterior covariance of `predict`'s outputs: [B, O, O]."""
 
-            repeat_in_trainer(cast(Any, self), step, training)
-            return
-        for _ in range(training.most_passes):
-            if not step():
-                return
+    def variances(self, rounds: Rounds) -> np.ndarray:
+        """The diagonal of `covariance`: [B, O]."""
+        return self.covariance(rounds).diagonal(0, 1, 2)
 
-    def training_step(self, batch: Callable[[], bool]) -> None:
-        """For `repeat`: the batch is the step to take."""
-        with torch.no_grad():
-            cast(Any, self.trainer).should_stop = not batch()
+    def draws(self, rounds: Rounds, count: int, width: float) -> np.ndarray:
+        """Posterior draws of `predict`'s outputs, which stay the same until the next fit.
 
-    def configure_optimizers(self) -> None:
-        return None
+        The default is Gaussian, and pairs each draw with its mirror image about the mean.
+
+        Args:
+            rounds: B rounds.
+            count: How many pairs of draws to give.
+            width: Multiplies each draw's deviation from the mean.
+
+        Returns:
+            [B, 2 count, O], where draw s is played against draw `count` + s.
+        """
+        values, vectors = np.linalg.eigh(self.covariance(rounds))
+        roots = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.mT
+        normal = np.random.default_rng(0).standard_normal((count, roots.shape[1]))
+        return mirrored(self.predict(rounds), width * normal @ roots)
+
+
+class LastLayer(Posterior):
+    """Internal. A posterior whose outputs are W f, for F features f and normal weights W [O, F]."""
+
+    @abstractmethod
+    def layer_features(self, rounds: Rounds) -> np.ndarray:
+        """[B, F]. Under `reward`, where O is 1, they are each candidate's: [B, K, F]."""
+
+    @abstractmethod
+    def layer_root(self) -> np.ndarray:
+        """W's covariance is root root^T, in blocks: [1, O F, O F], [O, F, F] or [O F, 1, 1]."""
+
+    @abstractmethod
+    def pair_deviations(self, duels: Duels, count: int) -> np.ndarray:
+        """Under `pairwise`, how far `count` posterior draws move each duel's logit: [n, count].
+
+        `draws` would draw for the other pairs too, of which there are K^2 / 2.
+        """
+
+    @abstractmethod
+    def outcome_noise(self) -> float:
+        """The outcomes' variance, relative to that of coins with the same means."""
+
+
+def mirrored(mean: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """The `mean` [B, O] plus each of the `deviations` [B, S, O], then minus each: [B, 2 S, O].
+
+    Mirrored draws have the same marginals as independent ones, and disagree more often.
+    """
+    return mean[:, None] + np.concatenate([deviations, -deviations], 1)
+
+
+class Committee(Posterior):
+    """A posterior made of N fits to resampled duels: the Gaussian with their mean and spread."""
+
+    @abstractmethod
+    def opinions(self, rounds: Rounds) -> np.ndarray:
+        """Each member's outputs: [B, N, O]."""
+
+    def inflation(self, members: int) -> float:
+        """What turns the members' summed squared deviations into a variance: a bootstrap's."""
+        return 1 / (members - 1)
+
+    def shared_doubt(self) -> np.ndarray:
+        """A further variance for each output, [O] or [], for errors that all members make."""
+        return np.zeros(())
+
+    def predict(self, rounds: Rounds) -> np.ndarray:
+        return self.opinions(rounds).mean(1)
+
+    def covariance(self, rounds: Rounds) -> np.ndarray:
+        mean, deviations = self._spread(rounds)
+        return deviations.mT @ deviations + self.shared_doubt() * np.eye(mean.shape[1])
+
+    def variances(self, rounds: Rounds) -> np.ndarray:
+        return np.square(self._spread(rounds)[1]).sum(1) + self.shared_doubt()
+
+    def draws(self, rounds: Rounds, count: int, width: float) -> np.ndarray:
+        mean, deviations = self._spread(rounds)
+        rng, (_, members, outputs) = np.random.default_rng(0), deviations.shape
+        spread = rng.standard_normal((count, members)) @ deviations
+        shared = rng.standard_normal((outputs, count)).T * np.sqrt(self.shared_doubt())
+        return mirrored(mean, width * (spread + shared))
+
+    def _spread(self, rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:
+        """The mean [B, O], and a square root [B, N, O] of the covariance."""
+        opinions = self.opinions(rounds)
+        mean = opinions.mean(1)
+        return mean, (opinions - mean[:, None]) * np.sqrt(self.inflation(opinions.shape[1]))

@@ -11,9 +11,9 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from scipy.special import log_expit
 
-from dbtorch.duels import Duels, Rounds, weights_of
+from dbtorch.core.duels import Duels, Rounds, weights_of
+from dbtorch.oracles.base import LastLayer, Oracle, Posterior
 from dbtorch.oracles.heads import HEADS
-from dbtorch.oracles.interface import LastLayer, Oracle, Posterior
 from dbtorch.storage import State
 
 MAX_DUELS = 2048

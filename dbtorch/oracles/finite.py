@@ -8,15 +8,15 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from dbtorch.contexts import each, flatten
-from dbtorch.duels import Duels, Rounds
+from dbtorch.core.contexts import each, flatten
+from dbtorch.core.devices import to_array, to_tensor
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.errors import DbtorchError
-from dbtorch.likelihoods import LOGISTIC
-from dbtorch.oracles.base import TorchOracle
-from dbtorch.oracles.devices import to_array, to_tensor
 from dbtorch.oracles.inputs import Inputs
 from dbtorch.oracles.models.base import Setup
 from dbtorch.oracles.table import DuelTable, tabulate
+from dbtorch.oracles.torch_oracle import TorchOracle
+from dbtorch.stats.likelihoods import LOGISTIC
 from dbtorch.storage import State
 
 BLOCK_ROWS = 8192

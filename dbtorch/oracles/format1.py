@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbtorch.contexts import BARE
+from dbtorch.core.contexts import BARE
 from dbtorch.storage import State
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dbtorch.actions import ActionSet, Head
-from dbtorch.duels import Duels, Rounds
+from dbtorch.core.actions import ActionSet, Head
+from dbtorch.core.duels import Duels, Rounds
 
 if TYPE_CHECKING:
     from dbtorch.oracles.calibration import Corrected

@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from dbtorch.actions import Head, Problem
-from dbtorch.contexts import Contexts, by_name, count, flatten, from_names
-from dbtorch.duels import Duels
-from dbtorch.oracles.scaling import Scaler, spread
+from dbtorch.core.actions import Head, Problem
+from dbtorch.core.contexts import Contexts, by_name, count, flatten, from_names
+from dbtorch.core.duels import Duels
+from dbtorch.stats.scaling import Scaler, spread
 from dbtorch.storage import State
 
 _IDENTITY = Scaler(np.zeros(()), np.ones(()))

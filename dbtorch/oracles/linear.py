@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dbtorch.duels import Duels
-from dbtorch.oracles.features import FeatureMap, joined
+from dbtorch.core.duels import Duels
 from dbtorch.oracles.inputs import Inputs
-from dbtorch.oracles.layer import LayerOracle
+from dbtorch.oracles.laplace.features import FeatureMap, joined
+from dbtorch.oracles.laplace.layer import LayerOracle
 from dbtorch.oracles.models.base import Setup
 from dbtorch.oracles.table import tabulate
 from dbtorch.storage import State

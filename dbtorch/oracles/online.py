@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from dbtorch import compiling
-from dbtorch.actions import Head
-from dbtorch.duels import Duels
+from dbtorch.core import compiling
+from dbtorch.core.actions import Head
+from dbtorch.core.duels import Duels
 from dbtorch.errors import DbtorchError
 from dbtorch.oracles.heads import pair_index
 from dbtorch.storage import State

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dbtorch.actions import Head, Problem
+from dbtorch.core.actions import Head, Problem
 from dbtorch.oracles.heads import HEADS, pair_index
 
 # Which entries of a curvature over W are kept: [1, O F, O F], [O, F, F] or [O F, 1, 1].

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.actions import Head, Problem
-from dbtorch.duels import Duels
+from dbtorch.core.actions import Head, Problem
+from dbtorch.core.duels import Duels
 from dbtorch.oracles.heads import pair_index
 
 Predictor = Callable[[np.ndarray], np.ndarray]

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dbtorch.contexts import Contexts, distinct_rows, take
-from dbtorch.duels import Duels, weights_of
-from dbtorch.likelihoods import SQUARE, Likelihood
-from dbtorch.oracles.devices import to_tensor
+from dbtorch.core.contexts import Contexts, distinct_rows, take
+from dbtorch.core.devices import to_tensor
+from dbtorch.core.duels import Duels, weights_of
 from dbtorch.oracles.inputs import Inputs
+from dbtorch.stats.likelihoods import SQUARE, Likelihood
 
 
 class DuelTable(NamedTuple):

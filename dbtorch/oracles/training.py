@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
+from dbtorch.config.instantiate import is_storable
+from dbtorch.config.options import Count, NonNegative, Positive, checked, checked_options
 from dbtorch.errors import DbtorchError, suggest
-from dbtorch.options import Count, NonNegative, Positive, checked, checked_options
-from dbtorch.recipes import is_storable
 from dbtorch.storage import State
 
 _Share = Count | Annotated[float, Field(gt=0, le=1)]

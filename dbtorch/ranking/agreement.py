@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbtorch.data.table import Table, joint_codes
-from dbtorch.data.votes import Votes
-from dbtorch.ranking.circumstances import PROMPT_COLUMNS, cluster_codes
+from dbtorch.data.io.table import Table, joint_codes
+from dbtorch.data.votes.log import Votes
+from dbtorch.ranking.covariates import PROMPT_COLUMNS, cluster_codes
 from dbtorch.ranking.results import Agreement
 
 

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from dbtorch.data.tallies import Tally, count_pairs
-from dbtorch.data.votes import Votes
+from dbtorch.data.votes.log import Votes
+from dbtorch.data.votes.tallies import Tally, count_pairs
 
 
 class Design:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtri
 
-from dbtorch.data.tallies import UTILITY_SD
-from dbtorch.data.votes import Votes
-from dbtorch.likelihoods import LOGISTIC, judged, unjudged
-from dbtorch.ranking.circumstances import Circumstances
+from dbtorch.data.votes.log import Votes
+from dbtorch.data.votes.tallies import UTILITY_SD
+from dbtorch.ranking.covariates import Circumstances
 from dbtorch.ranking.design import Design, centred_variances
 from dbtorch.ranking.reliability import Reliabilities
+from dbtorch.stats.likelihoods import LOGISTIC, judged, unjudged
 
 MAX_STEPS = 100
 # A fit ends once no coefficient moves by more than this, in log-odds.

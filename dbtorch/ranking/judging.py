@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbtorch.data.table import Table, joint_codes
-from dbtorch.data.verdicts import read_verdicts
-from dbtorch.data.vote_columns import VoteColumns
-from dbtorch.data.votes import Votes
+from dbtorch.data.io.table import Table, joint_codes
+from dbtorch.data.votes.columns import VoteColumns
+from dbtorch.data.votes.log import Votes
+from dbtorch.data.votes.verdicts import read_verdicts
 from dbtorch.errors import DbtorchError
 from dbtorch.ranking import agreement
-from dbtorch.ranking.circumstances import Circumstances, unnamed_clusters
+from dbtorch.ranking.covariates import Circumstances, unnamed_clusters
 from dbtorch.ranking.ratings import Z_95
 from dbtorch.ranking.reliability import Reliabilities
 from dbtorch.ranking.results import Ranking, Rater

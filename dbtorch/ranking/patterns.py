@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import bdtrc
 
-from dbtorch.data.tallies import Tally, count_pairs
-from dbtorch.data.votes import Votes
+from dbtorch.data.votes.log import Votes
+from dbtorch.data.votes.tallies import Tally, count_pairs
 from dbtorch.ranking.ratings import Z_95
 from dbtorch.ranking.results import FirstAdvantage
 

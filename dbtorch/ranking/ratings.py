@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # whose packages load on first use
 from scipy.special import ndtri
 
-from dbtorch.data.tallies import Tally
+from dbtorch.data.votes.tallies import Tally
 
 Z_95 = float(ndtri(0.975))
 # The Elo scale: 400 points are odds of ten to one.

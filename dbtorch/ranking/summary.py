@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbtorch.data.joining import join_by_id
-from dbtorch.data.names import as_list, caseless, tidy
-from dbtorch.data.reading import Source
-from dbtorch.data.table import Table
-from dbtorch.data.tallies import Tally, differences, rows_by_group
-from dbtorch.data.votes import VoteColumns, read_votes
+from dbtorch.config.options import checked, checked_options
+from dbtorch.core.names import as_list, caseless, tidy
+from dbtorch.data.io.joining import join_by_id
+from dbtorch.data.io.reading import Source
+from dbtorch.data.io.table import Table
+from dbtorch.data.votes.log import VoteColumns, read_votes
+from dbtorch.data.votes.tallies import Tally, differences, rows_by_group
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.options import checked, checked_options
 from dbtorch.ranking import judging
-from dbtorch.ranking.circumstances import BLANK, Circumstances, names_in, read_circumstances
+from dbtorch.ranking.covariates import BLANK, Circumstances, names_in, read_circumstances
 from dbtorch.ranking.fitting import Fit, fit
 from dbtorch.ranking.mixture import von_neumann_winner
 from dbtorch.ranking.patterns import first_advantage, notable_cycles

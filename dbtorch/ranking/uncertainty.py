@@ -9,8 +9,8 @@ import numpy as np
 import scipy  # whose packages load on first use
 from scipy.special import ndtr, stdtr, stdtrit
 
-from dbtorch.data.table import joint_codes
-from dbtorch.data.tallies import UTILITY_SD, differences
+from dbtorch.data.io.table import joint_codes
+from dbtorch.data.votes.tallies import UTILITY_SD, differences
 from dbtorch.ranking.design import Design, centred_variances
 from dbtorch.ranking.fitting import Fit
 

@@ -12,10 +12,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from dbtorch.report.groups import Comparison, Group, Trial
 from dbtorch.report.labels import Label, instance_titles, learner_labels, panel_title
 from dbtorch.report.layout import Chart, Entry, Panel, stack
-from dbtorch.report.looks import Look, Looks, choose_looks, nth_look
 from dbtorch.report.notes import legend_notes, legend_text, marked
 from dbtorch.report.options import DEFAULT_OPTIONS, FigureOptions
 from dbtorch.report.runs import read_config, read_curves, read_summary
+from dbtorch.report.series_styles import Look, Looks, choose_looks, nth_look
 from dbtorch.report.statistics import NEGLIGIBLE
 from dbtorch.report.style import COLOURS, GREY, paper_style, plain, save_figure, tick_text
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from dbtorch.data.writing import guard_row
+from dbtorch.data.io.writing import guard_row
 from dbtorch.report.groups import Comparison
 from dbtorch.report.labels import common
 from dbtorch.report.notes import BOUND_NOTE, has_bounds

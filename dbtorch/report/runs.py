@@ -13,8 +13,8 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, Field
 
+from dbtorch.config.options import flattened
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.options import flattened
 
 FORMAT = 1
 LEARNER_GROUPS = ("learner", "model", "schedule", "trainer", "solver")

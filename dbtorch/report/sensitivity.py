@@ -15,11 +15,11 @@ from matplotlib.ticker import LogLocator, NullLocator
 from dbtorch.report.groups import Comparison, Group, split
 from dbtorch.report.labels import Label, instance_titles, panel_title, series_labels
 from dbtorch.report.layout import Chart, Entry, Panel
-from dbtorch.report.looks import Looks, inherit_looks
 from dbtorch.report.names import DisplayNames
 from dbtorch.report.notes import legend_notes, legend_text
 from dbtorch.report.options import DEFAULT_OPTIONS, FigureOptions
 from dbtorch.report.runs import FlatConfig
+from dbtorch.report.series_styles import Looks, inherit_looks
 from dbtorch.report.style import plain, tick_text
 
 WIDTH = 5.0

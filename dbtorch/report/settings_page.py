@@ -9,8 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from dbtorch.report.pages import render
 from dbtorch.report.style import COLOURS, embed, paper_style, plain
+from dbtorch.tuning.preference_model import Effect
 from dbtorch.tuning.space import Choice, Range, Space
-from dbtorch.tuning.taste import Effect
 
 
 def settings_page(

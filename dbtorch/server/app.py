@@ -12,11 +12,11 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from dbtorch.data.names import mended
+from dbtorch.core.names import mended
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError, StorageError
 from dbtorch.server.api import api
-from dbtorch.server.booth import Booth
-from dbtorch.server.door import MAX_BYTES, TOKENS, Door, Guard
+from dbtorch.server.assignments import Booth
+from dbtorch.server.auth import MAX_BYTES, TOKENS, Door, Guard
 from dbtorch.server.pages import pages
 from dbtorch.server.refitting import refitting
 from dbtorch.server.schemas import MAX_BATCH

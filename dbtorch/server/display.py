@@ -10,7 +10,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from dbtorch.data.chats import chat_text, is_chat
+from dbtorch.data.text.chats import chat_text, is_chat
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.server.templating import render
 from dbtorch.study.encoding import PROMPT_COLUMNS

@@ -8,9 +8,9 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException
 from pydantic import AfterValidator, Field
 
-from dbtorch.data.names import tidy
+from dbtorch.core.names import tidy
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError
-from dbtorch.server.booth import Booth, Choice, Turn
+from dbtorch.server.assignments import Booth, Choice, Turn
 from dbtorch.server.schemas import Body
 
 

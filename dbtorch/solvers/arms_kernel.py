@@ -7,7 +7,7 @@ With A = (gamma / 2) M, the distribution with the least certificate, 2, is
 
 import numpy as np
 
-from dbtorch import compiling
+from dbtorch.core import compiling
 from dbtorch.solvers import lanes_kernel as lanes
 from dbtorch.solvers.lanes import WIDTH
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
-from dbtorch.actions import ActionSet, Ball, Box
+from dbtorch.config.registry import Registry
+from dbtorch.core.actions import ActionSet, Ball, Box
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.options import Registry
 from dbtorch.solvers import arms, box, candidates
 from dbtorch.solvers.distributions import GridPairs, Pairs, PairTable
 

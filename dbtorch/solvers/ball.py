@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from dbtorch.actions import Ball
+from dbtorch.core.actions import Ball
 from dbtorch.solvers.arms_kernel import compiled
 from dbtorch.solvers.candidates import RIDGE_FLOOR, certified
 from dbtorch.solvers.distributions import Pair, Pairs

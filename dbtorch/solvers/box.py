@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.actions import Box
+from dbtorch.core.actions import Box
 from dbtorch.solvers.candidates import RIDGE_FLOOR, certified
 from dbtorch.solvers.distributions import Pair, Pairs
 

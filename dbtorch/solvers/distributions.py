@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from dbtorch.actions import Ball, Box
+from dbtorch.core.actions import Ball, Box
 
 Pair = tuple[np.ndarray, np.ndarray]
 

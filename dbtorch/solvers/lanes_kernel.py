@@ -7,7 +7,7 @@ each answer in float64, and solves again those that fail.
 import numpy as np
 from numba import carray
 
-from dbtorch import compiling
+from dbtorch.core import compiling
 from dbtorch.solvers.lanes import maximum, pointer_to
 
 compiled = compiling.compiled(nogil=True, error_model="numpy")

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from dbtorch.core.names import as_list, caseless, check_distinct
 from dbtorch.data.limits import check_limit
-from dbtorch.data.names import as_list, caseless, check_distinct
 from dbtorch.errors import DbtorchError
 from dbtorch.study.store import Snapshot
 

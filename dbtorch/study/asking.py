@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError
-from dbtorch.options import Count, checked
 from dbtorch.study.drawing import Deliver, draw_duels, store_duels
 from dbtorch.study.fitting import Fitter
 from dbtorch.study.questions import EncodedQuestions, Question, make_questions

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dbtorch.data.votes import Votes
-from dbtorch.ranking.circumstances import BLANK, SIDE, Circumstances, contrast
+from dbtorch.data.votes.log import Votes
+from dbtorch.ranking.covariates import BLANK, SIDE, Circumstances, contrast
 from dbtorch.ranking.fitting import Fit, fit
 from dbtorch.ranking.judging import raters_of
 from dbtorch.ranking.results import Rater

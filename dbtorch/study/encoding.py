@@ -12,11 +12,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dbtorch.contexts import ContextSpec, flatten
-from dbtorch.data.chats import chat_text, is_chat
-from dbtorch.data.names import caseless, is_id
-from dbtorch.data.text import embed_texts, pinned
-from dbtorch.data.tokens import Tokenizer
+from dbtorch.core.contexts import ContextSpec, flatten
+from dbtorch.core.names import caseless, is_id
+from dbtorch.data.text.chats import chat_text, is_chat
+from dbtorch.data.text.embedders import embed_texts, pinned
+from dbtorch.data.text.tokens import Tokenizer
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.storage import State
 from dbtorch.tuning.space import Space

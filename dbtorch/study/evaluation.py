@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from dbtorch.data.text import embedding_on
-from dbtorch.duels import Rounds
+from dbtorch.core.duels import Rounds
+from dbtorch.data.text.embedders import embedding_on
 from dbtorch.errors import DbtorchError, suggest, warn
 from dbtorch.ranking.ratings import Z_95
 from dbtorch.study.fitting import Fitter, taught

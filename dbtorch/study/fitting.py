@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.actions import Arms, Candidates, Problem
-from dbtorch.contexts import Contexts, ContextSpec
-from dbtorch.data.text import embedding_on
-from dbtorch.data.tokens import Tokenizer
-from dbtorch.duels import Duels, Rounds, WeightedDuels, as_repeats
+from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.contexts import Contexts, ContextSpec
+from dbtorch.core.duels import Duels, Rounds, WeightedDuels, as_repeats
+from dbtorch.core.locks import Lock
+from dbtorch.data.text.embedders import embedding_on
+from dbtorch.data.text.tokens import Tokenizer
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners import Learner, make_learner
-from dbtorch.learners.epochs import OracleLearner, tokenizer_of
-from dbtorch.locks import Lock
+from dbtorch.learners.oracle_learner import OracleLearner, tokenizer_of
+from dbtorch.learners.planner import sample
 from dbtorch.oracles import Posterior
-from dbtorch.planning import sample
 from dbtorch.study.config import HORIZON, Runtime, first_epoch
 from dbtorch.study.corrections import Answers
 from dbtorch.study.encoding import Encoding

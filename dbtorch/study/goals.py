@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
+from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError
-from dbtorch.options import Count, checked
 
 if TYPE_CHECKING:
-    from dbtorch.planning.plans import Stakes
+    from dbtorch.learners.planner.plans import Stakes
 
 Name = Literal["serve", "ranking", "top", "reward_model"]
 DEFAULT_TOP = 3
@@ -43,8 +43,8 @@ class Goal:
             raise DbtorchError(f"The top {self.top} of {arms} arms are all of them. Choose fewer.")
 
     def stakes(self) -> "Stakes":
-        from dbtorch.planning import stakes  # which loads numba
+        from dbtorch.learners.planner import objectives  # which loads numba
 
         if self.name == "reward_model":
-            return stakes.of_reward_model
-        return partial(stakes.of_order, top=self.top)
+            return objectives.of_reward_model
+        return partial(objectives.of_order, top=self.top)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.data.reading import Source
+from dbtorch.data.io.reading import Source
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.arms import as_spelled
 from dbtorch.study.fitting import Fitter

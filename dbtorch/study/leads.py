@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dbtorch.duels import Rounds
-from dbtorch.learners.epochs import OracleLearner
+from dbtorch.core.duels import Rounds
+from dbtorch.learners.oracle_learner import OracleLearner
 from dbtorch.study.pairing import normalised
 
 # There are as many draws as make about this many leads, within the two bounds.

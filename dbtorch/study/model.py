@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dbtorch.actions import Arms
-from dbtorch.contexts import Contexts
-from dbtorch.duels import Rounds
+from dbtorch.core.actions import Arms
+from dbtorch.core.contexts import Contexts
+from dbtorch.core.duels import Rounds
+from dbtorch.core.locks import Lock
+from dbtorch.core.prediction import Estimates, unknown_sd
 from dbtorch.learners import Learner
-from dbtorch.learners.epochs import OracleLearner, once_per_context
-from dbtorch.locks import Lock
-from dbtorch.oracles.interface import LastLayer
-from dbtorch.prediction import Estimates, unknown_sd
+from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
+from dbtorch.oracles.base import LastLayer
 from dbtorch.solvers.distributions import draw_indices
 from dbtorch.study.config import StudyConfig
 from dbtorch.study.goals import Goal
@@ -21,7 +21,7 @@ from dbtorch.study.leads import drawn_leads
 from dbtorch.study.pairing import learners_table, normalised, with_floor
 
 if TYPE_CHECKING:
-    from dbtorch.planning.plans import Plan
+    from dbtorch.learners.planner.plans import Plan
 
 LEAST_BATCH = 50
 
@@ -72,7 +72,7 @@ class ModelVersion:
 
     def aimed_at(self, goal: Goal, sample: Rounds) -> "ModelVersion":
         """The same model, asking what serves the `goal` in questions like the `sample`."""
-        from dbtorch.planning.plans import LearningPlan  # which loads numba
+        from dbtorch.learners.planner.plans import LearningPlan  # which loads numba
 
         learner, known = self.learner, self._known(sample, 2)
         assert isinstance(learner, OracleLearner)

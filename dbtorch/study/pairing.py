@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbtorch.duels import Rounds
+from dbtorch.core.duels import Rounds
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import ChosenPairs, Learner
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from dbtorch.contexts import Contexts
+from dbtorch.core.contexts import Contexts
 from dbtorch.storage import State
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.questions import plain_context

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from dbtorch.data.chats import chat_text, is_chat
-from dbtorch.data.reading import Source, read_table
-from dbtorch.data.table import Table
+from dbtorch.config.options import checked
+from dbtorch.data.io.reading import Source, read_table
+from dbtorch.data.io.table import Table
+from dbtorch.data.text.chats import chat_text, is_chat
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.options import checked
 from dbtorch.study.encoding import PROMPT_COLUMNS, Encoding, as_columns
 from dbtorch.study.questions import EncodedQuestions, Question, make_questions
 from dbtorch.study.records import make_id

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from dbtorch.data.formats import read_text
-from dbtorch.data.names import caseless, keyword
-from dbtorch.data.reading import read_table
-from dbtorch.data.table import Table
+from dbtorch.core.names import caseless, keyword
+from dbtorch.data.io.formats import read_text
+from dbtorch.data.io.reading import read_table
+from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.encoding import PROMPT_COLUMNS
 from dbtorch.study.tables import (

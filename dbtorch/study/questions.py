@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dbtorch.data.chats import is_chat
+from dbtorch.core.duels import Rounds
+from dbtorch.core.names import as_list, mended
 from dbtorch.data.limits import check_limit
-from dbtorch.data.names import as_list, mended
-from dbtorch.duels import Rounds
+from dbtorch.data.text.chats import is_chat
 from dbtorch.errors import DbtorchError, suggest
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.records import Name

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.data.names import as_list
-from dbtorch.data.outcomes import read_outcomes
-from dbtorch.data.reading import Source, read_table
-from dbtorch.data.table import Table
+from dbtorch.core.names import as_list
+from dbtorch.data.io.reading import Source, read_table
+from dbtorch.data.io.table import Table
+from dbtorch.data.votes.outcomes import read_outcomes
 from dbtorch.errors import DbtorchError
 from dbtorch.study.exporting import WEIGHT
 from dbtorch.study.preferences import Preferences, refuse_other_options

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from dbtorch.data.names import places_of
+from dbtorch.config.options import NonNegative, checked
+from dbtorch.core.names import places_of
+from dbtorch.core.router import Router, qualities
 from dbtorch.errors import DbtorchError
-from dbtorch.options import NonNegative, checked
 from dbtorch.policy import Policy
-from dbtorch.serving import Router, qualities
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.fitting import Fitter
 from dbtorch.study.policy_encoder import PolicyEncoder

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from dbtorch.prediction import Estimates
+from dbtorch.core.prediction import Estimates
 
 LEVEL = 0.05
 # The size of lead, in win rate, that the rule is quickest to find.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbtorch.data.names import mended
+from dbtorch.core.names import mended
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError
 from dbtorch.study import database
 from dbtorch.study.config import StudyConfig

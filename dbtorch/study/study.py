@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from dbtorch.data.names import as_list, mended, places_of
-from dbtorch.data.reading import Source
-from dbtorch.data.text import choose_embedder
+from dbtorch.config.options import Count, Device, NonNegative, Positive, Seed, checked, checked_path
+from dbtorch.core.names import as_list, mended, places_of
+from dbtorch.core.prediction import Estimates, Prediction, among_offered, prediction_of
+from dbtorch.data.io.reading import Source
+from dbtorch.data.text.embedders import choose_embedder
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import Learner
-from dbtorch.options import Count, Device, NonNegative, Positive, Seed, checked, checked_path
 from dbtorch.policy import Policy
-from dbtorch.prediction import Estimates, Prediction, among_offered, prediction_of
 from dbtorch.study import asking, evaluation, exporting, importing, queries, tables
 from dbtorch.study.arms import arm_names, as_spelled
 from dbtorch.study.config import (

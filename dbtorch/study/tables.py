@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dbtorch.data.names import is_id, keyword
-from dbtorch.data.table import Table
-from dbtorch.data.writing import write_csv
-from dbtorch.destinations import check_destination
+from dbtorch.core.names import is_id, keyword
+from dbtorch.data.io.table import Table
+from dbtorch.data.io.writing import write_csv
 from dbtorch.errors import DbtorchError
 from dbtorch.storage import replacing, write_text
+from dbtorch.storage.destinations import check_destination
 from dbtorch.study.encoding import PROMPT_COLUMNS
 from dbtorch.study.records import Duel, Lengths
 

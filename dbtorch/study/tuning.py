@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.duels import Rounds
+from dbtorch.core.duels import Rounds
+from dbtorch.core.prediction import Estimates
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.prediction import Estimates
 from dbtorch.study.config import Runtime
 from dbtorch.study.corrections import Answers
 from dbtorch.study.encoding import Encoding
@@ -18,8 +18,8 @@ from dbtorch.study.model import ModelVersion
 from dbtorch.study.pairing import normalised
 from dbtorch.study.store import ASKED, VECTOR, Fit, Snapshot, Store
 from dbtorch.tuning import search
+from dbtorch.tuning.preference_model import Played, Taste
 from dbtorch.tuning.space import Space
-from dbtorch.tuning.taste import Played, Taste
 
 SIDES = ("A", "B")
 # The first duels are random: so many for each setting.

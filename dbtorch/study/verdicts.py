@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dbtorch.data.names import caseless
-from dbtorch.data.outcomes import read_outcomes
-from dbtorch.data.reading import read_table
-from dbtorch.data.table import Table
+from dbtorch.core.names import caseless
+from dbtorch.data.io.reading import read_table
+from dbtorch.data.io.table import Table
+from dbtorch.data.votes.outcomes import read_outcomes
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.store import DuelRow, Store
 from dbtorch.study.tables import (

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dbtorch.data.joining import join_by_id
-from dbtorch.data.names import as_list
-from dbtorch.data.reading import Source
-from dbtorch.data.votes import VoteColumns, Votes, read_votes
+from dbtorch.config.options import checked_options
+from dbtorch.core.names import as_list
+from dbtorch.data.io.joining import join_by_id
+from dbtorch.data.io.reading import Source
+from dbtorch.data.votes.log import VoteColumns, Votes, read_votes
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.options import checked_options
 from dbtorch.study.questions import Question
 from dbtorch.study.records import Lengths, make_id
 from dbtorch.study.store import DuelRow, Store, Transaction

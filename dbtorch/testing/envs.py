@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from dbtorch.actions import ActionSet, Arms, Problem
-from dbtorch.duels import Rounds, check_array
+from dbtorch.config.options import Count, checked
+from dbtorch.core.actions import ActionSet, Arms, Problem
+from dbtorch.core.duels import Rounds, check_array
 from dbtorch.envs import make_env
 from dbtorch.envs.base import Environment
 from dbtorch.envs.truth import Truth
-from dbtorch.options import Count, checked
 from dbtorch.regret import uniform_play
 from dbtorch.testing.expectations import (
     checking,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.actions import ActionSet, Ball, Box, Problem
-from dbtorch.duels import Rounds, check_array
+from dbtorch.core.actions import ActionSet, Ball, Box, Problem
+from dbtorch.core.duels import Rounds, check_array
 from dbtorch.errors import DbtorchError
 
 TOLERANCE = 1e-5

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.actions import Ball, Box
-from dbtorch.duels import Duels, Rounds
+from dbtorch.core.actions import Ball, Box
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.envs import as_env, make_env
 from dbtorch.envs.base import Environment
 from dbtorch.errors import DbtorchError

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.actions import Ball, Box, Head
-from dbtorch.duels import Duels, check_array
+from dbtorch.core.actions import Ball, Box, Head
+from dbtorch.core.duels import Duels, check_array
 from dbtorch.envs import as_env, make_env
 from dbtorch.envs.base import Environment
 from dbtorch.errors import DbtorchError
-from dbtorch.learners.epochs import refitted
 from dbtorch.learners.greedy import Greedy, uniform_pairs
+from dbtorch.learners.oracle_learner import refitted
 from dbtorch.loop import as_read_by
 from dbtorch.oracles import Oracle, Posterior
 from dbtorch.oracles.heads import HEADS

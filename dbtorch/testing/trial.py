@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.actions import Ball, Box, Problem
-from dbtorch.duels import Duels, Rounds, check_array
+from dbtorch.core.actions import Ball, Box, Problem
+from dbtorch.core.duels import Duels, Rounds, check_array
 from dbtorch.learners.base import Learner
 from dbtorch.solvers.distributions import Pair, Pairs
 from dbtorch.testing.expectations import TOLERANCE, expect, expect_play

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy  # whose packages load on first use
 
-from dbtorch.likelihoods import LOGISTIC
+from dbtorch.stats.likelihoods import LOGISTIC
 
 # Up to so many duels, the posterior is exact. Beyond, a sample of them spans it.
 BASIS = 400

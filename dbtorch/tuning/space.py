@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dbtorch.data.names import caseless, check_distinct, mended
+from dbtorch.core.names import caseless, check_distinct, mended
 from dbtorch.errors import DbtorchError
 from dbtorch.storage import State
 

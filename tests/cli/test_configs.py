@@ -12,9 +12,9 @@ import dbtorch
 from dbtorch.cli.train import CONF, choices_of
 from dbtorch.cli.training import builtin_configs
 from dbtorch.cli.training.run_config import RunConfig
+from dbtorch.config.options import flattened
 from dbtorch.learners import LEARNERS
 from dbtorch.learners.greedy import EpsilonGreedy
-from dbtorch.options import flattened
 
 GROUPS = {*builtin_configs.CHOICES, *(file.parent.name for file in CONF.glob("*/*.yaml"))}
 FILES = sorted(f"{group}/{name}" for group in GROUPS for name in choices_of(group))

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from dbtorch import DbtorchError, DbtorchWarning, storage
-from dbtorch.data import sentences, text
-from dbtorch.data.contexts import ContextEncoder
+from dbtorch.data.encoders.contexts import ContextEncoder
+from dbtorch.data.text import embedders, sentences
 
 FRAME = pd.DataFrame(
     {
@@ -95,22 +95,22 @@ def test_a_column_of_vectors():
 
 
 def test_hashed_text_splits_scripts_without_spaces():
-    poem, similar, other = text.embed_texts(["写一首诗", "写一首歌", "计算面积"], "hashed")
+    poem, similar, other = embedders.embed_texts(["写一首诗", "写一首歌", "计算面积"], "hashed")
     assert poem @ similar > 0.7 > poem @ other
 
 
 def test_auto_is_hashed_without_the_extra(monkeypatch):
-    monkeypatch.setattr(text, "find_spec", lambda name: None)
+    monkeypatch.setattr(embedders, "find_spec", lambda name: None)
     (saved,) = ContextEncoder.fit(FRAME, "prompt").state_dict()["features"]
     assert saved["fields"]["embedder"] == "hashed"
 
 
 def test_the_model_embeds_meaning_quietly_and_once(tmp_path, monkeypatch, capfd):
-    if (model := text.choose_embedder()) == "hashed":
+    if (model := embedders.choose_embedder()) == "hashed":
         pytest.skip("the text extra isn't installed")
     monkeypatch.setenv("DBTORCH_CACHE", str(tmp_path / "cache"))
     texts = ["a small dog", "a little puppy", "quarterly tax returns", ""]
-    vectors = text.embed_texts(texts, model)
+    vectors = embedders.embed_texts(texts, model)
     assert vectors.shape == (4, 384)
     assert vectors[0] @ vectors[1] > 0.6 > 0.3 > vectors[0] @ vectors[2]
     assert not vectors[3].any()
@@ -118,10 +118,10 @@ def test_the_model_embeds_meaning_quietly_and_once(tmp_path, monkeypatch, capfd)
 
     with monkeypatch.context() as patch:
         patch.setattr(sentences, "_load", lambda *_: pytest.fail("The cache was not used."))
-        np.testing.assert_array_equal(text.embed_texts(texts[::-1], model), vectors[::-1])
+        np.testing.assert_array_equal(embedders.embed_texts(texts[::-1], model), vectors[::-1])
     (tmp_path / "cache" / "embeddings.sqlite").write_text("damaged" * 100)
     with pytest.warns(DbtorchWarning, match="Can't cache"):
-        np.testing.assert_allclose(text.embed_texts(texts, model), vectors, atol=1e-6)
+        np.testing.assert_allclose(embedders.embed_texts(texts, model), vectors, atol=1e-6)
     (tmp_path / "cache" / "embeddings.sqlite").unlink()
     with pytest.raises(DbtorchError, match="Can't load the text model .*text=hashed"):
-        text.embed_texts(texts, str(tmp_path))
+        embedders.embed_texts(texts, str(tmp_path))

@@ -11,9 +11,9 @@ import pytest
 
 import dbtorch
 from dbtorch import DbtorchWarning, storage
-from dbtorch.data import sentences
-from dbtorch.data.hub import DEFAULT_MODEL
-from dbtorch.data.text import choose_embedder, embed_texts, pinned
+from dbtorch.data.text import sentences
+from dbtorch.data.text.embedders import choose_embedder, embed_texts, pinned
+from dbtorch.data.text.hub import DEFAULT_MODEL
 from dbtorch.errors import Terminated
 
 OPENING = "You are a careful assistant who always answers politely. " * 40
@@ -67,7 +67,7 @@ def test_a_run_from_format_1_goes_on_with_its_own_encoding(train, monkeypatch):
     line = "env=scores env.path=t.csv env.context=[prompt] out=run"
     with monkeypatch.context() as patch:
         patch.setattr(
-            "dbtorch.learners.epochs.refitted", lambda *_: (_ for _ in ()).throw(Terminated)
+            "dbtorch.learners.oracle_learner.refitted", lambda *_: (_ for _ in ()).throw(Terminated)
         )
         assert train(line)[0] == 143
     state = storage.load(path := Path("run/checkpoints/seed-0.npz"))
@@ -81,7 +81,7 @@ def test_a_run_from_format_1_goes_on_with_its_own_encoding(train, monkeypatch):
 def test_the_cpu_is_kept_to_where_a_gpu_is_in_sight(tmp_path, monkeypatch, train):
     import torch
 
-    from dbtorch.oracles import devices
+    from dbtorch.core import devices
 
     def pick(name):
         asked.append(name)

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from dbtorch import DbtorchError, DbtorchWarning
+from dbtorch.data.io.reading import read_table
+from dbtorch.data.io.writing import write_csv
 from dbtorch.data.limits import LIMITS
-from dbtorch.data.reading import read_table
-from dbtorch.data.votes import read_votes
-from dbtorch.data.writing import write_csv
+from dbtorch.data.votes.log import read_votes
 
 ROWS = [
     ("NA", "007", "model_a", 0.5),

@@ -13,8 +13,8 @@ import pytest
 
 import dbtorch
 from dbtorch import DbtorchError, DbtorchWarning, rank
-from dbtorch.data.reading import read_table
-from dbtorch.data.votes import VoteColumns, read_votes
+from dbtorch.data.io.reading import read_table
+from dbtorch.data.votes.log import VoteColumns, read_votes
 
 pytestmark = pytest.mark.filterwarnings("error")
 

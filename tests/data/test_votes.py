@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 from dbtorch import DbtorchError, DbtorchWarning
-from dbtorch.data.joining import join_by_id
-from dbtorch.data.reading import read_table
-from dbtorch.data.votes import VoteColumns, read_votes
+from dbtorch.data.io.joining import join_by_id
+from dbtorch.data.io.reading import read_table
+from dbtorch.data.votes.log import VoteColumns, read_votes
 
 pytestmark = pytest.mark.filterwarnings("error")
 FIRST, SECOND = ["p", "q", "r"], ["q", "r", "p"]

@@ -12,14 +12,14 @@ from scipy.optimize import approx_fprime
 from sklearn.tree import DecisionTreeRegressor
 
 import dbtorch
-from dbtorch.actions import Arms, Ball, Box, Problem
-from dbtorch.duels import Rounds
-from dbtorch.planning import prices
-from dbtorch.planning.doubt import Loadings
-from dbtorch.planning.recoupling import recouple
-from dbtorch.planning.sample import SIZE, RoundSample
-from dbtorch.planning.search import ListSearch, PointSearch, duel_weight
-from dbtorch.planning.stakes import regret_stakes
+from dbtorch.core.actions import Arms, Ball, Box, Problem
+from dbtorch.core.duels import Rounds
+from dbtorch.learners.planner import prices
+from dbtorch.learners.planner.objectives import regret_stakes
+from dbtorch.learners.planner.recoupling import recouple
+from dbtorch.learners.planner.sample import SIZE, RoundSample
+from dbtorch.learners.planner.search import ListSearch, PointSearch, duel_weight
+from dbtorch.learners.planner.whitening import Loadings
 from dbtorch.testing import check_learner
 
 

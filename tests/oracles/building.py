@@ -1,6 +1,6 @@
 """Oracles by themselves, without a learner."""
 
-from dbtorch.learners.epochs import refitted
+from dbtorch.learners.oracle_learner import refitted
 from dbtorch.oracles.models import Setup, make_model
 from dbtorch.oracles.training import Training
 

@@ -7,8 +7,8 @@ from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeRegressor
 
 import dbtorch
-from dbtorch.actions import Arms, Problem
-from dbtorch.duels import Duels, Rounds
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.oracles import Posterior
 from dbtorch.oracles.calibration import Calibration
 from dbtorch.oracles.heads import HEADS

@@ -10,11 +10,11 @@ from torch import nn
 
 import dbtorch
 from dbtorch import DbtorchError, storage
-from dbtorch.buffer import Buffer
-from dbtorch.contexts import each, take
-from dbtorch.data.hub import DEFAULT_MODEL
-from dbtorch.data.tokens import from_hub
-from dbtorch.duels import Duels
+from dbtorch.core.contexts import each, take
+from dbtorch.core.duels import Duels
+from dbtorch.data.text.hub import DEFAULT_MODEL
+from dbtorch.data.text.tokens import from_hub
+from dbtorch.learners.buffer import Buffer
 from dbtorch.loop import Simulation
 
 RNG = np.random.default_rng(0)
@@ -148,7 +148,7 @@ PROMPTS = [TEXTS[label].format(row) for row, label in enumerate(LABELS)]
 
 
 def test_a_frozen_encoder_is_sentence_transformers_and_stays_out_of_the_file(tmp_path):
-    from dbtorch.data.text import embed_texts
+    from dbtorch.data.text.embedders import embed_texts
 
     learner = dbtorch.make_learner("thompson", model={"name": "pretrained", "frozen": True})
     frame = pd.DataFrame({"prompt": PROMPTS, "age": MASKED["age"]})

@@ -11,8 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 import dbtorch
 from dbtorch import DbtorchError, DbtorchWarning
-from dbtorch.actions import Arms, Candidates, Problem
-from dbtorch.duels import Duels
+from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.duels import Duels
 from tests.oracles.building import build, fit
 
 PROBLEM = Problem(Arms(3), 2)
@@ -277,7 +277,7 @@ def test_an_option_with_no_effect_gets_a_warning(model, trainer, message):
 
 
 def test_a_numbered_gpu(monkeypatch):
-    from dbtorch.oracles.devices import pick_device
+    from dbtorch.core.devices import pick_device
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)

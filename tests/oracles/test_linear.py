@@ -8,11 +8,11 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from dbtorch import DbtorchError, make_learner
-from dbtorch.actions import Arms, Ball, Problem
-from dbtorch.duels import Duels, Rounds
-from dbtorch.oracles import layer, newton
-from dbtorch.oracles.curvature import BlockCurvature
+from dbtorch.core.actions import Arms, Ball, Problem
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.oracles.heads import HEADS as READINGS
+from dbtorch.oracles.laplace import layer, newton
+from dbtorch.oracles.laplace.curvature import BlockCurvature
 from tests.oracles.building import build, fit
 
 HEADS = ("pairwise", "utility", "embedding")

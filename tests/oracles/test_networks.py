@@ -9,10 +9,10 @@ from scipy.special import expit
 from torch import nn
 
 from dbtorch import DbtorchError, DbtorchWarning, make_learner
-from dbtorch.actions import Arms, Problem
-from dbtorch.duels import Duels, Rounds
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.errors import Terminated
-from dbtorch.oracles.deep.oracles import EnsembleOracle, NetworkOracle
+from dbtorch.oracles.neural.oracle import EnsembleOracle, NetworkOracle
 from tests.oracles.building import build, fit
 
 GRID = np.random.default_rng(9).uniform(-2, 2, (500, 2))

@@ -17,8 +17,8 @@ from xgboost import XGBRegressor
 
 import dbtorch
 from dbtorch import DbtorchError, DbtorchWarning, storage
-from dbtorch.actions import Arms, Ball, Problem
-from dbtorch.duels import Duels
+from dbtorch.core.actions import Arms, Ball, Problem
+from dbtorch.core.duels import Duels
 from dbtorch.oracles.heads import HEADS
 from tests.oracles.building import build, fit
 from tests.oracles.test_linear import simulated

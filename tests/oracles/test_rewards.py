@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import dbtorch
-from dbtorch.duels import Rounds
+from dbtorch.core.duels import Rounds
 from dbtorch.envs import Candidates, Environment, Problem, Scores, Utilities
-from dbtorch.oracles import layer
+from dbtorch.oracles.laplace import layer
 from tests.oracles.building import build, fit
 
 

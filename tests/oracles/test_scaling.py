@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from dbtorch.actions import Arms, Problem
-from dbtorch.duels import Duels, Rounds
-from dbtorch.oracles.scaling import Scaler
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.duels import Duels, Rounds
+from dbtorch.stats.scaling import Scaler
 from tests.oracles.building import build, fit
 
 

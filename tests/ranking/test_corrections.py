@@ -12,8 +12,8 @@ from scipy.stats import norm, studentized_range
 from benchmarks.judges import simulated_log
 from dbtorch import DbtorchError, DbtorchWarning, rank
 from dbtorch.cli.main import main
-from dbtorch.likelihoods import unjudged
 from dbtorch.ranking.uncertainty import rank_ranges
+from dbtorch.stats.likelihoods import unjudged
 
 ELO = 400 / np.log(10)
 UTILITIES = np.linspace(1, -1, 6)

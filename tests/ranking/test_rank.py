@@ -7,9 +7,9 @@ import pytest
 from scipy.special import expit
 
 from dbtorch import DbtorchError, DbtorchWarning, rank
-from dbtorch.data.tallies import Tally
-from dbtorch.data.votes import Votes
-from dbtorch.ranking.circumstances import Circumstances
+from dbtorch.data.votes.log import Votes
+from dbtorch.data.votes.tallies import Tally
+from dbtorch.ranking.covariates import Circumstances
 from dbtorch.ranking.fitting import fit
 from dbtorch.ranking.patterns import first_advantage, notable_cycles
 from dbtorch.ranking.summary import rank_fit

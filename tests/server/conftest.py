@@ -12,7 +12,7 @@ import uvicorn
 from dbtorch import Study
 from dbtorch.server import Booth, Display, Door
 from dbtorch.server.app import make_app
-from dbtorch.server.door import TOKENS
+from dbtorch.server.auth import TOKENS
 
 QUIET_BROWSER = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "

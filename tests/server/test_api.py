@@ -15,7 +15,7 @@ import pytest
 from dbtorch import ConflictError, DbtorchError, NotFoundError, Study
 from dbtorch.cli.main import main
 from dbtorch.server import Door
-from dbtorch.server.door import MAX_BYTES, TOKENS
+from dbtorch.server.auth import MAX_BYTES, TOKENS
 from dbtorch.study.fitting import Fitter
 from dbtorch.study.prompts import Prompts
 from tests.test_docs import blocks

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare, kstest
 
-from dbtorch.actions import Ball, Box
+from dbtorch.core.actions import Ball, Box
 from dbtorch.solvers import ball, box
 from dbtorch.solvers.distributions import (
     ExploringPoints,

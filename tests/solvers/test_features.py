@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dbtorch import DbtorchError
-from dbtorch.actions import Ball, Box
+from dbtorch.core.actions import Ball, Box
 from dbtorch.solvers import ball, box, candidates
 from dbtorch.solvers.backends import CvxpySolver, FastSolver
 

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from dbtorch import DbtorchError, Study
-from dbtorch.learners.epochs import OracleLearner
+from dbtorch.learners.oracle_learner import OracleLearner
 from dbtorch.study import database
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -12,7 +12,7 @@ from scipy.special import expit
 import dbtorch
 from dbtorch import TIE, DbtorchError, DbtorchWarning, Study
 from dbtorch.cli.main import main
-from dbtorch.serving import Router
+from dbtorch.core.router import Router
 
 
 @pytest.fixture

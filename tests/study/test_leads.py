@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 import dbtorch
-from dbtorch.duels import Rounds
+from dbtorch.core.duels import Rounds
 from dbtorch.study import leads
 
 

@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 
 from dbtorch import storage
 from dbtorch.cli.training.run_config import result_keys
+from dbtorch.config.options import flattened
 from dbtorch.errors import DbtorchError
-from dbtorch.options import flattened
 from dbtorch.policy import POLICY_FILE
 
 SUMMARY_FORMAT = 1

@@ -17,7 +17,7 @@ from dbtorch.cli.training.run_config import RunConfig
 from dbtorch.cli.training.signals import awaits_requeue, deferred_signals
 from dbtorch.cli.training.summary import closing_lines, curves_csv, record_of, summarise
 from dbtorch.cli.training.tracking import Tracker
-from dbtorch.data.text import as_option, embedding_on
+from dbtorch.data.text.embedders import as_option, embedding_on
 from dbtorch.errors import Terminated
 from dbtorch.learners import OracleLearner
 from dbtorch.loop import Simulation

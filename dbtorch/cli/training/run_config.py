@@ -11,17 +11,18 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field
 
+from dbtorch.config.instantiate import import_target, instantiate, parameters_of, target_of
+from dbtorch.config.options import Count, Device, Seed, checked_options
+from dbtorch.config.registry import Registry
 from dbtorch.envs import ENVS
 from dbtorch.envs.base import ArmPolicy, Environment
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners import LEARNERS, OracleLearner
 from dbtorch.learners.base import Learner
 from dbtorch.learners.double_monster import DoubleMonster
-from dbtorch.options import Count, Device, Registry, Seed, checked_options
+from dbtorch.learners.schedules import SCHEDULES
 from dbtorch.oracles.models import MODELS, Model
 from dbtorch.oracles.training import LIGHTNING_OPTIONS, LOCAL_OPTIONS, Training
-from dbtorch.recipes import import_target, instantiate, parameters_of, target_of
-from dbtorch.schedules import SCHEDULES
 from dbtorch.solvers.backends import SOLVERS
 
 REGISTRIES: dict[str, Registry[Any]] = {

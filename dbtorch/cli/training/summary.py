@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dbtorch.actions import Arms, Problem
+from dbtorch.core.actions import Arms, Problem
 from dbtorch.loop import Result
 from dbtorch.storage import State
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.duels import Rounds
+from dbtorch.config.options import NonNegative, Positive
+from dbtorch.core.duels import Rounds
 from dbtorch.learners.baselines.linear import ConfidenceRival
-from dbtorch.options import NonNegative, Positive
 from dbtorch.solvers.distributions import ChosenPairs
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.actions import Problem
-from dbtorch.duels import Duels, Rounds
+from dbtorch.config.options import Count, Positive
+from dbtorch.core.actions import Problem
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.learners.baselines.rival import Rival, among_available, each_duel, greedy
-from dbtorch.options import Count, Positive
 from dbtorch.solvers.distributions import IndependentPairs
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc
 
-from dbtorch import compiling
-from dbtorch.actions import Problem
-from dbtorch.duels import Duels, Rounds
+from dbtorch.config.options import Positive
+from dbtorch.core import compiling
+from dbtorch.core.actions import Problem
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.learners.baselines.rival import each_duel
 from dbtorch.learners.baselines.wins import WinCounter, upper_bounds
-from dbtorch.options import Positive
 from dbtorch.solvers.distributions import ChosenPairs
 
 

@@ -4,8 +4,8 @@ from abc import abstractmethod
 
 import numpy as np
 
-from dbtorch.actions import Problem
-from dbtorch.duels import Duels
+from dbtorch.core.actions import Problem
+from dbtorch.core.duels import Duels
 from dbtorch.learners.baselines.rival import Rival, each_duel
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.actions import Problem
-from dbtorch.duels import Rounds
+from dbtorch.config.options import OpenFraction, Positive
+from dbtorch.core.actions import Problem
+from dbtorch.core.duels import Rounds
 from dbtorch.learners.baselines.elimination import Eliminator, radius
 from dbtorch.learners.baselines.rival import greedy
-from dbtorch.options import OpenFraction, Positive
 from dbtorch.solvers.distributions import ChosenPairs
 
 

@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.actions import Arms, Candidates, Problem
-from dbtorch.contexts import Contexts, flatten
-from dbtorch.duels import Duels, Rounds
+from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.contexts import Contexts, flatten
+from dbtorch.core.duels import Duels, Rounds
+from dbtorch.core.prediction import Estimates
 from dbtorch.learners.baselines.rival import Rival, greedy
 from dbtorch.oracles.online import Loss, OnlineRegressor, add_outer
-from dbtorch.prediction import Estimates
 from dbtorch.storage import State
 
 

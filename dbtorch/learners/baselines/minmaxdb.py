@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.actions import Arms, Problem
-from dbtorch.duels import Duels, Rounds
+from dbtorch.config.options import Positive
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.duels import Duels, Rounds
+from dbtorch.core.prediction import Estimates
 from dbtorch.learners.baselines.linear import LinearRival
 from dbtorch.learners.baselines.minmaxdb_solver import smoothed_equilibria
-from dbtorch.options import Positive
 from dbtorch.oracles.heads import HEADS
 from dbtorch.oracles.online import OnlineRegressor
-from dbtorch.prediction import Estimates
 from dbtorch.solvers.arms import equilibrium
 from dbtorch.solvers.distributions import IndependentPairs
 

@@ -5,7 +5,7 @@ Its p is over single arms. Double-Monster's program, in `solvers.arms`, is over 
 
 import numpy as np
 
-from dbtorch import compiling
+from dbtorch.core import compiling
 from dbtorch.errors import DbtorchError
 
 # The certificate is max_i (gamma (M p)_i + 2 / p_i) / K. Its mean under p is 2 for every p.

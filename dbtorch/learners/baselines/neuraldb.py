@@ -7,15 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.actions import Arms, Candidates, Problem
-from dbtorch.buffer import Buffer
-from dbtorch.contexts import flatten
-from dbtorch.duels import Duels, Rounds
+from dbtorch.config.options import Count, NonNegative, Positive
+from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.contexts import flatten
+from dbtorch.core.duels import Duels, Rounds
+from dbtorch.core.prediction import Estimates
 from dbtorch.learners.baselines.rival import Rival, greedy
-from dbtorch.options import Count, NonNegative, Positive
-from dbtorch.oracles.scaling import Scaler
-from dbtorch.prediction import Estimates
+from dbtorch.learners.buffer import Buffer
 from dbtorch.solvers.distributions import ChosenPairs
+from dbtorch.stats.scaling import Scaler
 from dbtorch.storage import State
 
 DEPTH = 2

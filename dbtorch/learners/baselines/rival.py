@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.actions import Arms, Candidates, Problem
-from dbtorch.duels import Duels, Rounds
+from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.errors import DbtorchError
 from dbtorch.learners.base import Learner
 from dbtorch.storage import State

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.actions import Problem
-from dbtorch.duels import Duels, Rounds
+from dbtorch.config.options import NonNegative
+from dbtorch.core.actions import Problem
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.learners.baselines.rival import each_duel, greedy
 from dbtorch.learners.baselines.wins import WinCounter
-from dbtorch.options import NonNegative
 from dbtorch.solvers.distributions import ChosenPairs
 
 

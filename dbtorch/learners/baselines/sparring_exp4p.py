@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.actions import Problem
-from dbtorch.contexts import Contexts, count, flatten
-from dbtorch.duels import Duels, Rounds, check_array
+from dbtorch.config.options import OpenFraction, Positive
+from dbtorch.core.actions import Problem
+from dbtorch.core.contexts import Contexts, count, flatten
+from dbtorch.core.duels import Duels, Rounds, check_array
 from dbtorch.errors import DbtorchError
 from dbtorch.learners.baselines.rival import Rival, among_available, each_duel, softmax
-from dbtorch.options import OpenFraction, Positive
 from dbtorch.oracles.heads import HEADS
 from dbtorch.solvers.arms import equilibrium
 from dbtorch.solvers.distributions import IndependentPairs

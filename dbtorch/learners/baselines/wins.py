@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from dbtorch import compiling
-from dbtorch.actions import Problem
-from dbtorch.duels import Rounds
+from dbtorch.core import compiling
+from dbtorch.core.actions import Problem
+from dbtorch.core.duels import Rounds
+from dbtorch.core.prediction import Estimates
 from dbtorch.learners.baselines.rival import Rival, greedy
-from dbtorch.prediction import Estimates
 
 
 class WinCounter(Rival):

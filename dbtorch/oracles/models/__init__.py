@@ -12,7 +12,7 @@ __all__ = ["MODELS", "Model", "Setup", "make_model"]
 
 def make_model(choice: Any) -> Model:
     """From a name, a mapping of `name` and options, or the user's network, regressor or oracle."""
-    from dbtorch.oracles.interface import Oracle
+    from dbtorch.oracles.base import Oracle
 
     if isinstance(choice, Model):
         return choice

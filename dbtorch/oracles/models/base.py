@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from dbtorch.actions import Head, Problem
+from dbtorch.config.instantiate import is_storable
+from dbtorch.config.registry import Registry
+from dbtorch.core.actions import Head, Problem
 from dbtorch.errors import warn
-from dbtorch.options import Registry
-from dbtorch.oracles.interface import Oracle
+from dbtorch.oracles.base import Oracle
 from dbtorch.oracles.training import Training
-from dbtorch.recipes import is_storable
 from dbtorch.storage import State
 
 if TYPE_CHECKING:
-    from dbtorch.data.tokens import Tokenizer
+    from dbtorch.data.text.tokens import Tokenizer
 
 # Plain least squares has no minimum on duels that can be separated. This only bounds the weights.
 LEAST_SQUARES_L2 = 0.01
@@ -108,7 +108,7 @@ class LossModel(Model, ABC):
         return l2 or (LEAST_SQUARES_L2 if setup.least_squares else None)
 
     def build(self, setup: Setup) -> Oracle:
-        from dbtorch.oracles.devices import CPU, pick_device, seeded
+        from dbtorch.core.devices import CPU, pick_device, seeded
 
         device = pick_device(setup.device)
         with seeded(setup.seed, CPU):
@@ -133,7 +133,7 @@ MODELS: Registry[Model] = Registry(
         "cnn": f"{_PACKAGE}.networks:CNN",
         "transformer": f"{_PACKAGE}.networks:Transformer",
         "pretrained": f"{_PACKAGE}.networks:Pretrained",
-        "custom": f"{_PACKAGE}.own:Custom",
-        "sklearn": f"{_PACKAGE}.own:Sklearn",
+        "custom": f"{_PACKAGE}.custom:Custom",
+        "sklearn": f"{_PACKAGE}.custom:Sklearn",
     },
 )

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from dbtorch.config.options import Count, Positive
 from dbtorch.errors import DbtorchError
-from dbtorch.options import Count, Positive
 from dbtorch.oracles.inputs import Inputs
 from dbtorch.oracles.models.base import LossModel, Setup
 from dbtorch.storage import State
 
 if TYPE_CHECKING:
-    from dbtorch.oracles.base import TorchOracle
-    from dbtorch.oracles.features import FeatureMap
+    from dbtorch.oracles.laplace.features import FeatureMap
+    from dbtorch.oracles.torch_oracle import TorchOracle
 
 MAX_QUADRATIC_INPUTS = 128
 
@@ -24,7 +24,7 @@ MAX_QUADRATIC_INPUTS = 128
 def _check_without_descent(model: LossModel, setup: Setup) -> None:
     unused = model.trainer_keys(setup.training, ("passes", "max_epochs", "callbacks"))
     if setup.training.callbacks:
-        from dbtorch.oracles.deep.callbacks import build_callbacks, needs_descent
+        from dbtorch.oracles.neural.callbacks import build_callbacks, needs_descent
 
         callbacks = filter(needs_descent, build_callbacks(setup.training))
         unused += [type(callback).__name__ for callback in callbacks]
@@ -99,7 +99,7 @@ class Tabular(LossModel):
     l2: Positive | None = None
 
     def build_in_torch(self, setup: Setup) -> "TorchOracle":
-        from dbtorch.oracles.features import Cells
+        from dbtorch.oracles.laplace.features import Cells
 
         _check_without_descent(self, setup)
         # A cell must keep its value from fit to fit, so nothing in one is scaled.
@@ -120,7 +120,7 @@ class Linear(LossModel):
     ) = "newton"
 
     def feature_map(self, dim: int) -> "FeatureMap":
-        from dbtorch.oracles.features import FeatureMap
+        from dbtorch.oracles.laplace.features import FeatureMap
 
         return FeatureMap()
 
@@ -129,7 +129,7 @@ class Linear(LossModel):
             # In a reward that is linear in both, the context would cancel. <phi(c), x> keeps it.
             setup = replace(setup, head="embedding")
         if self.optimizer not in ("newton", "online"):
-            from dbtorch.oracles.deep.building import linear_by_descent
+            from dbtorch.oracles.neural.building import linear_by_descent
 
             return linear_by_descent(self, setup)
         _check_without_descent(self, setup)
@@ -141,7 +141,7 @@ class Linear(LossModel):
 @dataclass(frozen=True)
 class Quadratic(Linear):
     def feature_map(self, dim: int) -> "FeatureMap":
-        from dbtorch.oracles.features import Monomials
+        from dbtorch.oracles.laplace.features import Monomials
 
         if dim > MAX_QUADRATIC_INPUTS:
             raise DbtorchError(
@@ -160,7 +160,7 @@ class Kernel(Linear):
     entropy: Positive = 1.0
 
     def feature_map(self, dim: int) -> "FeatureMap":
-        from dbtorch.oracles.features import RandomFeatures
+        from dbtorch.oracles.laplace.features import RandomFeatures
 
         return RandomFeatures(dim, self.features, self.bandwidth)
 

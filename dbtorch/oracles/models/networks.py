@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from dbtorch.data.hub import DEFAULT_MODEL
-from dbtorch.data.tokens import Tokenizer
+from dbtorch.config.options import Count, Positive
+from dbtorch.data.text.hub import DEFAULT_MODEL
+from dbtorch.data.text.tokens import Tokenizer
 from dbtorch.errors import DbtorchError
-from dbtorch.options import Count, Positive
+from dbtorch.oracles.base import Oracle
 from dbtorch.oracles.inputs import Inputs
-from dbtorch.oracles.interface import Oracle
 from dbtorch.oracles.models.base import LossModel, Setup
 from dbtorch.oracles.models.classical import Linear
 
 if TYPE_CHECKING:
-    from dbtorch.oracles.base import TorchOracle
+    from dbtorch.oracles.torch_oracle import TorchOracle
 
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Activation = Literal["relu", "gelu", "silu", "tanh"]
@@ -49,8 +49,8 @@ class MLP(Network):
     residual: ClassVar[bool] = False
 
     def build_in_torch(self, setup: Setup) -> "TorchOracle":
-        from dbtorch.oracles.deep import dense
-        from dbtorch.oracles.deep.building import encoder_and_head
+        from dbtorch.oracles.neural.building import encoder_and_head
+        from dbtorch.oracles.neural.nets import dense
 
         def layers(inputs: int, outputs: int) -> Any:
             stack = dense.resnet if self.residual else dense.mlp
@@ -80,9 +80,9 @@ class CNN(Network):
     dropout: Dropout | None = None
 
     def build_in_torch(self, setup: Setup) -> "TorchOracle":
-        from dbtorch.oracles.deep import dense
-        from dbtorch.oracles.deep.building import encoder_and_head
-        from dbtorch.oracles.deep.images import ImageEncoder
+        from dbtorch.oracles.neural.building import encoder_and_head
+        from dbtorch.oracles.neural.nets import dense
+        from dbtorch.oracles.neural.nets.images import ImageEncoder
 
         def layers(inputs: int, outputs: int) -> Any:
             return dense.mlp(inputs, outputs, 1, self.width, "gelu", self.dropout)
@@ -109,9 +109,9 @@ class Transformer(Network):
             )
 
     def build_in_torch(self, setup: Setup) -> "TorchOracle":
-        from dbtorch.oracles.deep import dense
-        from dbtorch.oracles.deep.building import encoder_and_head
-        from dbtorch.oracles.deep.sequences import SequenceEncoder
+        from dbtorch.oracles.neural.building import encoder_and_head
+        from dbtorch.oracles.neural.nets import dense
+        from dbtorch.oracles.neural.nets.sequences import SequenceEncoder
 
         def layers(inputs: int, outputs: int) -> Any:
             return dense.mlp(inputs, outputs, 1, self.width, "gelu", self.dropout)
@@ -145,7 +145,7 @@ class Pretrained(Network):
     def build(self, setup: Setup) -> Oracle:
         if not self.frozen:
             return super().build(setup)
-        from dbtorch.oracles.deep.text import FrozenEncoderOracle
+        from dbtorch.oracles.neural.nets.pretrained import FrozenEncoderOracle
 
         if self.encoder_learning_rate != Pretrained.encoder_learning_rate:
             self.warn_of_unused(["model.encoder_learning_rate"], "the encoder is frozen")
@@ -159,9 +159,9 @@ class Pretrained(Network):
         return FrozenEncoderOracle(self.tokenizer().source, head, setup)
 
     def build_in_torch(self, setup: Setup) -> "TorchOracle":
-        from dbtorch.oracles.deep import dense
-        from dbtorch.oracles.deep.building import encoder_and_head
-        from dbtorch.oracles.deep.text import TextEncoder
+        from dbtorch.oracles.neural.building import encoder_and_head
+        from dbtorch.oracles.neural.nets import dense
+        from dbtorch.oracles.neural.nets.pretrained import TextEncoder
 
         def layers(inputs: int, outputs: int) -> Any:
             # A reward needs a hidden layer, for the text and the action to interact.

@@ -4,7 +4,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from dbtorch import DbtorchError
-from dbtorch.duels import Duels
+from dbtorch.core.duels import Duels
 from dbtorch.oracles.online import OnlineRegressor, averaged_iterate
 
 ARMS, FEATURES = 4, 3

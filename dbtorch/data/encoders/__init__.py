@@ -1,0 +1,1 @@
+"""Columns and arrays, turned into a model's contexts."""

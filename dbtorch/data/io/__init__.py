@@ -1,0 +1,1 @@
+"""Tables read from files and written to them, whatever their format."""

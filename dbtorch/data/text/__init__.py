@@ -1,0 +1,1 @@
+"""Texts as vectors or token ids, and the models that make those."""

@@ -1,0 +1,177 @@
+"""Texts through a sentence-transformers model, with a cache on disk."""
+
+import hashlib
+import io
+import itertools
+import os
+import sqlite3
+import sys
+from contextlib import closing, redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+from tqdm import tqdm
+
+from dbtorch.core.locks import Lock
+from dbtorch.data.text.hub import is_folder, quiet_transformers, revision_of
+from dbtorch.errors import DbtorchError, warn
+
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# A text is unreadable if the tokenizer has no token for this share of it.
+UNREADABLE_SHARE = 0.3
+_BATCH = 256
+# A piece is tokenised anew, and a word that was cut may then take more tokens.
+_SPARE_TOKENS = 10
+# A tokenizer's settings change with each call, so threads must take turns.
+_MODEL_LOCK = Lock()
+
+
+@dataclass(frozen=True)
+class SentenceModel:
+    """A sentence-transformers model at one revision.
+
+    With `whole`, a text that is too long for it gets the mean of its pieces. Without, only the
+    text's start is read.
+    """
+
+    name: str
+    revision: str
+    whole: bool
+
+    def embed(self, texts: list[str], device: str) -> np.ndarray:
+        """Unit vectors [B, dim]. Each batch is stored at once, so an interruption loses little."""
+        folder = Path(os.environ.get("DBTORCH_CACHE") or platformdirs.user_cache_dir("dbtorch"))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            return self._through_cache(texts, device, str(folder / "embeddings.sqlite"))
+        except (OSError, sqlite3.Error) as error:
+            warn(f"Can't cache embeddings in {folder}: {error}. Set DBTORCH_CACHE elsewhere.")
+            return self._through_cache(texts, device, ":memory:")
+
+    def _current_revision(self) -> str:
+        """The revision to load. A folder's is found anew, since it may have been trained again."""
+        if not is_folder(self.name):
+            return self.revision
+        current = revision_of(self.name)
+        if self.revision not in ("", current):
+            warn(
+                f"The text model in {self.name} has changed since it was first used here, so its "
+                "vectors no longer match what was learned. Restore it, or start afresh."
+            )
+        return current
+
+    def _through_cache(self, texts: list[str], device: str, database: str) -> np.ndarray:
+        revision = self._current_revision()
+        version = f"{self.name}@{revision}:{self.whole}"
+        keys = {text: hashlib.sha256(f"{version}\0{text}".encode()).digest() for text in texts}
+        with closing(sqlite3.connect(database, timeout=60)) as store:
+            store.execute("CREATE TABLE IF NOT EXISTS texts (key BLOB PRIMARY KEY, vector, unread)")
+            found = {
+                text: row
+                for text, key in keys.items()
+                for row in store.execute("SELECT vector, unread FROM texts WHERE key = ?", [key])
+            }
+            # Texts of like length share a batch, which saves padding.
+            new = sorted((text for text in texts if text not in found), key=len)
+            quiet = len(new) <= _BATCH or not sys.stderr.isatty()
+            for start in tqdm(range(0, len(new), _BATCH), "embedding", leave=False, disable=quiet):
+                batch = new[start : start + _BATCH]
+                with _MODEL_LOCK:
+                    rows = self._encode(_load(self.name, revision), batch, device)
+                found.update(zip(batch, rows, strict=True))
+                with store:
+                    entries = [(keys[text], *found[text]) for text in batch]
+                    store.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", entries)
+        warn_of_unreadable(self.name, [text for text in texts if found[text][1] > UNREADABLE_SHARE])
+        return np.array([np.frombuffer(found[text][0], np.float32) for text in texts], float)
+
+    def _encode(self, model: Any, texts: list[str], device: str) -> list[tuple[bytes, float]]:
+        """Each text's vector, and the share of it that the tokenizer couldn't read."""
+        from dbtorch.core.devices import pick_device
+
+        pieces, unread = [[text] for text in texts], [0.0] * len(texts)
+        # A bag-of-words model has no fast tokenizer, and no limit on length either.
+        if getattr(model.tokenizer, "is_fast", False):
+            tokens = model.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True)
+            unread = unread_shares(texts, tokens, model.tokenizer.unk_token_id)
+            if self.whole:
+                limit = model.max_seq_length - model.tokenizer.num_special_tokens_to_add()
+                pieces = [
+                    _cut(*one, limit) for one in zip(texts, tokens["offset_mapping"], strict=True)
+                ]
+        vectors = model.encode(
+            list(itertools.chain(*pieces)),
+            normalize_embeddings=True,
+            show_progress_bar=False,
+            # The blank alone is embedded to learn the width, before any device is chosen.
+            device=str(pick_device(device if any(texts) else "cpu")),
+        )
+        sums = np.add.reduceat(vectors, np.cumsum([0, *map(len, pieces[:-1])]))
+        units = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+        return [
+            (unit.astype(np.float32).tobytes(), share)
+            for unit, share in zip(units, unread, strict=True)
+        ]
+
+
+def _cut(text: str, offsets: list[tuple[int, int]], limit: int) -> list[str]:
+    if len(offsets) <= limit:
+        return [text]
+    starts = [start for start, _ in offsets[:: max(1, limit - _SPARE_TOKENS)]]
+    return [text[start:end] for start, end in itertools.pairwise([0, *starts[1:], len(text)])]
+
+
+def unread_shares(texts: list[str], tokens: Any, unknown: int | None) -> list[float]:
+    """For each text, the share of its characters that became the token `unknown`."""
+    rows = zip(texts, tokens["input_ids"], tokens["offset_mapping"], strict=True)
+    return [
+        sum(
+            end - start
+            for token, (start, end) in zip(ids, offsets, strict=True)
+            if token == unknown
+        )
+        / max(len(text), 1)
+        for text, ids, offsets in rows
+    ]
+
+
+def warn_of_unreadable(model: str, texts: list[str]) -> None:
+    if texts:
+        warn(
+            f"{model} can't read {len(texts):,} of these texts, such as {texts[0][:40]!r}, so they "
+            f"will look alike. Choose a model that can, such as {MULTILINGUAL_MODEL}."
+        )
+
+
+@cache
+def _load(model: str, revision: str) -> Any:
+    remedy = "or choose text=hashed, which needs no model"
+    try:
+        quiet_transformers()
+        with redirect_stdout(io.StringIO()):
+            from sentence_transformers import SentenceTransformer
+    except ImportError:
+        raise DbtorchError(
+            f"The text model {model} needs the `text` extra: pip install '.[text]', {remedy}."
+        ) from None
+    try:
+        import torch
+
+        with torch.inference_mode(False):
+            return SentenceTransformer(
+                model,
+                device="cpu",
+                revision=None if is_folder(model) else revision or None,
+                # On a GPU, transformers would otherwise fetch compiled kernels from the hub.
+                model_kwargs={"use_kernels": False},
+            )
+    except Exception as error:  # the hub's client has no one class for its errors
+        reason = str(error).strip().partition("\n")[0]
+        raise DbtorchError(
+            f"Can't load the text model {model} ({reason}). Check its name and your connection, "
+            f"{remedy}."
+        ) from None

@@ -1,0 +1,1 @@
+"""Logs of votes: their columns, their verdicts and their counts."""

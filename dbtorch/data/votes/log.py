@@ -1,0 +1,121 @@
+"""Logs of votes: two arms and a verdict in each row."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dbtorch.core.names import check_distinct, places_of
+from dbtorch.data.io.reading import Source, read_table
+from dbtorch.data.io.table import Table
+from dbtorch.data.limits import check_limit
+from dbtorch.data.votes.columns import (
+    ARM_COLUMNS,
+    DECIDED_COLUMNS,
+    NO_WEIGHT,
+    VoteColumns,
+    arm_columns,
+    read_weights,
+)
+from dbtorch.data.votes.verdicts import read_decided, read_verdicts
+
+
+@dataclass(frozen=True)
+class Votes:
+    """N rows of votes between distinct arms."""
+
+    arms: list[str]
+    first: np.ndarray  # [N], into `arms`
+    second: np.ndarray  # [N]
+    outcome: np.ndarray  # [N]: `first`'s share of the win, so 1/2 for a tie
+    ordered: bool = True  # whether `first` was shown first
+    counts: np.ndarray | None = None  # [N]: how many votes each row stands for, if not one
+    columns: tuple[str, str] = ("", "")  # those that named the arms
+
+    @property
+    def weight(self) -> np.ndarray:
+        return np.ones(len(self)) if self.counts is None else self.counts
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    def take(self, rows: np.ndarray) -> "Votes":
+        first, second, outcome = self.first[rows], self.second[rows], self.outcome[rows]
+        counts = None if self.counts is None else self.counts[rows]
+        return replace(self, first=first, second=second, outcome=outcome, counts=counts)
+
+    def compact(self) -> "Votes":
+        """The same votes, with the arms that have none left out of `arms`."""
+        used = np.zeros(len(self.arms), bool)
+        used[self.first] = used[self.second] = True
+        places = np.cumsum(used) - 1
+        arms = [arm for arm, has_votes in zip(self.arms, used, strict=True) if has_votes]
+        return replace(self, arms=arms, first=places[self.first], second=places[self.second])
+
+
+def read_votes(
+    source: Source,
+    columns: VoteColumns | None = None,
+    arms: Sequence[str] = (),
+    taken: Collection[str] = (),
+) -> tuple[Votes, Table]:
+    """The votes among `arms` (by default all), and their rows of the table.
+
+    The columns `taken` have another use, such as the context, so they are never weights.
+    """
+    columns = columns or VoteColumns()
+    # Names such as `a` and `1` are as likely to be arms, so they don't mark the header.
+    usual = [name for pair in ARM_COLUMNS + DECIDED_COLUMNS for name in pair if len(name) > 1]
+    named = (columns.first, columns.second, columns.winner, columns.loser)
+    table = read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
+    first, second, ordered = arm_columns(table, columns)
+    names, sides = _read_arms(table, first, second)
+    verdicts = (read_verdicts if ordered else read_decided)(table, columns, (first, second))
+    used = [first, second, *verdicts.columns, *table.find_all(taken)]
+    # Beside counts of wins, a column such as `n` is their total.
+    weight = columns.weight if verdicts.counts is None else columns.weight or NO_WEIGHT
+    votes = Votes(
+        names, *sides, verdicts.outcome, ordered, read_weights(table, weight, used), (first, second)
+    )
+
+    unwanted = {"with other arms": np.zeros(len(votes), bool)}
+    if arms:
+        chosen = places_of(arms, names, table.source)
+        unwanted["with other arms"] = ~(
+            np.isin(votes.first, chosen) & np.isin(votes.second, chosen)
+        )
+    unwanted["with no verdict"] = np.isnan(votes.outcome)
+    unwanted["with an arm against itself"] = votes.first == votes.second
+    unwanted["with a weight of 0"] = votes.weight == 0
+    rows = np.arange(len(votes))
+    for reason, marked in unwanted.items():
+        table, rows = table.without(marked[rows], reason), rows[~marked[rows]]
+    votes = votes.take(rows).compact()
+    if verdicts.counts is not None:
+        rows, result = np.nonzero(counts := verdicts.counts[rows])
+        table, votes = table.take(rows), votes.take(rows)
+        outcome, weights = np.array([1, 0, 0.5])[result], votes.weight * counts[rows, result]
+        votes = replace(votes, outcome=outcome, counts=weights)
+    check_limit(table.source, len(votes.arms), "arms", "Choose some with the arms option.")
+    return replace(votes, counts=None) if (votes.weight == 1).all() else votes, table
+
+
+def _read_arms(
+    table: Table, first: str, second: str
+) -> tuple[list[str], tuple[np.ndarray, np.ndarray]]:
+    """The names in alphabetical order, so that the rows' order changes nothing, and both sides."""
+    sides = [table.labels(column) for column in (first, second)]
+    names = sorted({name for _, labels in sides for name in labels})
+    places = {name: place for place, name in enumerate(names)}
+    one, other = (np.array([places[name] for name in labels])[codes] for codes, labels in sides)
+    if "" in places:
+        for column, arms in ((first, one), (second, other)):
+            table.refuse(column, arms == places[""], "should name an arm. Fill in or drop the row.")
+    # The rarer spelling is the likelier slip, so that is the one to point at.
+    counts = np.bincount(one, minlength=len(names)) + np.bincount(other, minlength=len(names))
+    order = np.argsort(-counts, kind="stable")
+    check_distinct(
+        [names[arm] for arm in order],
+        lambda place: table.where(np.argmax((one == order[place]) | (other == order[place]))),
+    )
+    return names, (one, other)

@@ -1,0 +1,274 @@
+"""What the learners with an offline oracle share: epochs, the buffer, and refitting."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from dbtorch.config.options import Device
+from dbtorch.core.actions import Ball, Box, Head, Problem
+from dbtorch.core.contexts import distinct_rows
+from dbtorch.core.duels import Duels, Rounds, as_repeats, check_array
+from dbtorch.core.prediction import Estimates, unknown_sd
+from dbtorch.errors import DbtorchError, warn
+from dbtorch.learners.base import Learner
+from dbtorch.learners.buffer import Buffer
+from dbtorch.learners.schedules import SCHEDULES, Paper
+from dbtorch.oracles import format1
+from dbtorch.oracles.base import FitFailed, LastLayer, Oracle, Posterior
+from dbtorch.oracles.calibration import Calibration, Corrected
+from dbtorch.oracles.heads import HEADS
+from dbtorch.oracles.models import Setup, make_model
+from dbtorch.oracles.training import Training
+from dbtorch.solvers.arms import equilibrium
+from dbtorch.solvers.distributions import Pairs, PairTable, SharedTable
+from dbtorch.storage import State
+
+if TYPE_CHECKING:
+    from dbtorch.data.text.tokens import Tokenizer
+
+# For exploring with a built-in oracle, whose prior is sound. A few sure predictions that fail can
+# send the measured scale into the hundreds.
+MOST_WIDENING = 2.0
+
+_UNSUITABLE = {
+    "pairwise": "needs K fixed arms",
+    "utility": "needs K fixed arms",
+    "embedding": "needs actions with features",
+    "reward": "needs candidates with features",
+}
+
+
+@dataclass
+class OracleLearner(Learner):
+    """Refits its oracle once an epoch, and keeps it frozen in between. Subclasses write `choose`.
+
+    Args:
+        model: A name, a mapping of `name` and options, or your own network, regressor or oracle.
+        schedule: When epochs end and which duels are kept: a name, or a mapping like `model`.
+        trainer: A mapping of options for the fit.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+
+    Attributes:
+        oracle: The current `Oracle`. It can predict once its `is_fitted` is set.
+        head: What the oracle's outputs mean.
+    """
+
+    model: Any = "linear"
+    schedule: Any = "practical"
+    trainer: Any = None
+    device: Device = "auto"
+
+    # Whether K arms must have a utility each, so that cycles can't be represented.
+    needs_order: ClassVar[bool] = False
+    # Whether the oracle must be a `Posterior`.
+    needs_posterior: ClassVar[bool] = False
+    _refits_on_all_duels: ClassVar[bool] = True
+    _bare = False  # as in `Setup`
+    _plays = True  # unlike one that was loaded only to recommend
+
+    def __post_init__(self) -> None:
+        self.model = make_model(self.model)
+        if not isinstance(self.schedule, Paper):
+            self.schedule = SCHEDULES.make(self.schedule)
+        if not isinstance(self.trainer, Training):
+            self.trainer = Training.of({} if self.trainer is None else self.trainer)
+
+    def start(self, problem: Problem, horizon: int, seed: int) -> None:
+        super().start(problem, horizon, seed)
+        OracleLearner.__post_init__(self)  # a subclass's constructor may not have called it
+        head, least_squares = self._pick_head(problem), self.schedule.least_squares
+        setup = Setup(problem, head, self.trainer, least_squares, seed, self.device, self._bare)
+        self.oracle: Oracle = self.model.build(setup)
+        if self.needs_posterior and not isinstance(self.oracle, Posterior):
+            raise DbtorchError(
+                f"{type(self).__name__} needs a posterior, and {type(self.oracle).__name__} has "
+                "none. Subclass dbtorch.oracles.Posterior, or use learner=double_monster."
+            )
+        self.head = self.oracle.head
+        self.seed = seed
+        self.buffer, self.calibration, self._calibrates = Buffer(), Calibration(), True
+        self.epoch, self.epoch_start = 1, 0
+        self.fitted_rounds = 0
+
+    def _pick_head(self, problem: Problem) -> Head:
+        possible = problem.actions.heads
+        fitting = [head for head in possible if head != "pairwise" or not self.needs_order]
+        if (wanted := self.model.head) == "auto":
+            preferred = self.model.preferred_head(problem)
+            return preferred if preferred in fitting else fitting[0]
+        if wanted in fitting:
+            return wanted
+        reason = f"it {_UNSUITABLE[wanted]}"
+        if wanted in possible:
+            reason = f"{type(self).__name__} needs an order of arms"
+        raise DbtorchError(
+            f"model.head={wanted} doesn't fit: {reason}. Use model.head={' or '.join(fitting)}."
+        )
+
+    def _warn_of_slow_rounds(self, solution: str, remedy: str) -> None:
+        """For a learner that needs a slow `solution` in each context."""
+        if self.problem.context_dim and self._plays:
+            warn(
+                f"{type(self).__name__} solves for {solution} in each new context, and with this "
+                f"many arms a round can take from a tenth of a second to several. Use {remedy} "
+                "for a quicker run."
+            )
+
+    def learn(self, duels: Duels) -> None:
+        self._note(duels)
+        self.buffer.add(duels)
+
+    def _note(self, duels: Duels) -> None:
+        """For a built-in learner that keeps more than the buffer does."""
+
+    def _rewind(self) -> None:
+        self.buffer = Buffer()
+
+    def _stop_calibrating(self) -> None:
+        self.calibration, self._calibrates = Calibration(), False
+
+    def rounds_until_update(self) -> int:
+        end = self.schedule.epoch_end(self.epoch, self.epoch_start, self.horizon)
+        return max(0, end - self.buffer.end)
+
+    def refit(self) -> None:
+        rounds, calibration = self.buffer.end, self.calibration
+        unseen = self.buffer.duels(self.epoch_start) if self._calibrates else None
+        if self.oracle.is_fitted and unseen is not None:
+            calibration = calibration.after(self.oracle, unseen)
+        self.buffer.forget_before(self.schedule.fit_from(self.epoch_start, rounds))
+        if (duels := self.buffer.duels()) is not None:
+            seed = int(np.random.default_rng([self.seed, self.epoch]).integers(2**31))
+            self.oracle = refitted(self.oracle, duels, seed)
+        self.fitted_rounds, self.calibration = rounds - self.buffer.start, calibration
+        self.epoch, self.epoch_start = self.epoch + 1, rounds
+        self.buffer.forget_before(self.schedule.fit_from(rounds, rounds))
+
+    def outputs(self, rounds: Rounds) -> np.ndarray:
+        """The oracle's prediction, [B, O], which is zero until its first fit."""
+        shape = (len(rounds), HEADS[self.head].width(self.problem.actions, rounds))
+        if not self.oracle.is_fitted:
+            return np.zeros(shape)
+        outputs = self.oracle.predict(rounds)
+        check_array(outputs, shape, f"what {type(self.oracle).__name__}.predict gives")
+        return outputs.astype(float, copy=False)
+
+    @property
+    def posterior(self) -> Corrected:
+        """The oracle's, corrected by how earlier oracles fared on duels that they hadn't seen."""
+        assert isinstance(self.oracle, Posterior)
+        return Corrected(self.oracle, self.calibration.scale)
+
+    @property
+    def _explorable(self) -> Corrected:
+        """The doubt to explore by. It takes only the square root of a widening, since part of an
+        oracle's excess error is its class's misfit, which no duel can remove."""
+        posterior = self.posterior
+        most = MOST_WIDENING if isinstance(self.oracle, LastLayer) else np.inf
+        return Corrected(posterior.oracle, min(posterior.scale, posterior.scale**0.5, most))
+
+    def recommend(self, rounds: Rounds) -> np.ndarray:
+        return self.best_response(self.outputs(rounds)[:, None], rounds)[:, 0]
+
+    def estimates(self, rounds: Rounds) -> Estimates:
+        reading, outputs = HEADS[self.head], self.outputs(rounds)
+        count = rounds.action_count(self.problem)
+        logit_sd = None
+        if isinstance(self.oracle, Posterior):
+            logit_sd = unknown_sd(len(rounds), count)
+            if self.oracle.is_fitted:
+                logit_sd = np.sqrt(reading.logit_variances(self.posterior, rounds, count))
+        utilities = reading.utilities(outputs[:, None], rounds)
+        logits = reading.logits(outputs, rounds, count)
+        return Estimates(logits, logit_sd, None if utilities is None else utilities[:, 0])
+
+    def best_response(self, outputs: np.ndarray, rounds: Rounds) -> np.ndarray:
+        """The best play if each of S outputs were the truth: [B, S, O] -> [B, S, K or d]."""
+        if isinstance(self.problem.actions, Ball | Box):
+            return self.problem.actions.best(outputs)
+        if self.head == "pairwise":
+            plays = (
+                equilibrium(self.matrices(one), rounds.available) for one in outputs.swapaxes(0, 1)
+            )
+            return np.stack(list(plays), 1)
+        scores = self.scores(outputs, rounds)
+        best = scores == scores.max(2, keepdims=True)
+        return best / best.sum(2, keepdims=True)
+
+    def matrices(self, outputs: np.ndarray) -> np.ndarray:
+        """For K arms: [B, O] -> M [B, K, K]."""
+        return HEADS[self.head].matrices(outputs, getattr(self.problem.actions, "count", 0))
+
+    def scores(self, outputs: np.ndarray, rounds: Rounds) -> np.ndarray:
+        """Outputs [B, S, O] -> utilities [B, S, K], -inf where unavailable."""
+        scores = HEADS[self.head].utilities(outputs, rounds)
+        assert scores is not None
+        if rounds.available is None:
+            return scores
+        return np.where(rounds.available[:, None], scores, -np.inf)
+
+    def metrics(self) -> dict[str, float]:
+        return (self.oracle.metrics() if self.oracle.is_fitted else {}) | self.calibration.metrics()
+
+    def policy_state(self) -> State:
+        return {
+            "seed": self.seed,
+            "epoch": self.epoch,
+            "epoch_start": self.epoch_start,
+            "fitted_rounds": self.fitted_rounds,
+            "calibration": self.calibration.state(),
+            "fitted_oracle": self.oracle.state() if self.oracle.is_fitted else None,
+            "buffer": {"start": self.buffer.end, "end": self.buffer.end, "columns": {}},
+        }
+
+    def state_dict(self) -> State:
+        return self.policy_state() | {"buffer": self.buffer.state_dict()}
+
+    def load_state_dict(self, state: State) -> None:
+        self.seed, self.fitted_rounds = state["seed"], state["fitted_rounds"]
+        self.epoch, self.epoch_start = state["epoch"], state["epoch_start"]
+        self.calibration = Calibration(**state.get("calibration", {}))
+        if "fitted_oracle" in state:
+            fitted = state["fitted_oracle"]
+        else:
+            fitted = format1.upgraded(state["oracle"], self.problem.actions.dim > 0)
+        self.oracle.is_fitted = fitted is not None
+        if fitted is not None:
+            self.oracle.restore(fitted)
+        self.buffer.load_state_dict(state["buffer"])
+
+
+def device_of(learner: Learner) -> str:
+    return learner.device if isinstance(learner, OracleLearner) else "auto"
+
+
+def tokenizer_of(learner: Learner) -> "Tokenizer | None":
+    """How the learner's model reads a text, if not as an embedding."""
+    return make_model(learner.model).tokenizer() if isinstance(learner, OracleLearner) else None
+
+
+def refitted(oracle: Oracle, duels: Duels, seed: int) -> Oracle:
+    """A copy fitted to `duels`. `oracle` is left as it is, and returned if the fit fails."""
+    if not len(duels := duels if oracle.takes_weights else as_repeats(duels)):
+        return oracle
+    fitted = copy.deepcopy(oracle)
+    fitted.seed = seed
+    try:
+        fitted.fit(duels)
+    except FitFailed as failure:
+        warn(f"The oracle's fit failed, so the previous oracle stays in use. {failure}")
+        return oracle
+    fitted.is_fitted = True
+    return fitted
+
+
+def once_per_context(table_for: Callable[[Rounds], np.ndarray], rounds: Rounds) -> Pairs:
+    """The distribution with the tables `table_for(rounds)`, solving equal rounds only once."""
+    if rounds.candidates is None and len(rounds) > 1:
+        masks = () if rounds.available is None else (rounds.available,)
+        if distinct := distinct_rows(rounds.contexts, *masks):
+            return SharedTable(PairTable(table_for(rounds[distinct[0]])), distinct[1])
+    return PairTable(table_for(rounds))

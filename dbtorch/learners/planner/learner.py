@@ -1,0 +1,109 @@
+"""The planner, which is ours: it buys information where that saves more regret than it costs."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from dbtorch.core.actions import Ball, Box, Problem
+from dbtorch.core.duels import Duels, Rounds
+from dbtorch.learners.greedy import uniform_pairs
+from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
+from dbtorch.learners.planner.objectives import of_regret
+from dbtorch.learners.planner.plans import Plan
+from dbtorch.learners.planner.recoupling import recouple
+from dbtorch.learners.planner.sample import RoundSample
+from dbtorch.learners.planner.search import duel_weight
+from dbtorch.learners.thompson import (
+    Thompson,
+    draw_count,
+    mixed_pairs,
+    sides_of,
+    warn_of_many_equilibria,
+)
+from dbtorch.oracles.base import LastLayer
+from dbtorch.oracles.heads import HEADS
+from dbtorch.solvers.distributions import Pairs, PointPairs, WeightedPointPairs
+from dbtorch.storage import State
+
+
+@dataclass
+class Planner(OracleLearner):
+    """Plays the pair with the most utility plus information, at prices that it sets each epoch.
+
+    That takes an oracle with a last linear layer, and actions with an order. Without them it plays
+    each action as often as Thompson sampling would, in more informative pairs.
+
+    Args:
+        known_horizon: If False, it always plans for twice as many rounds as it has played.
+    """
+
+    known_horizon: bool = True
+
+    needs_posterior: ClassVar[bool] = True
+
+    def start(self, problem: Problem, horizon: int, seed: int) -> None:
+        super().start(problem, horizon, seed)
+        warn_of_many_equilibria(self)
+        self._plans = isinstance(self.oracle, LastLayer) and self.head != "pairwise"
+        self._sample = RoundSample(problem)
+        self._plan: Plan | None = None
+
+    def _note(self, duels: Duels) -> None:
+        if self._plans:
+            self._sample.add(duels, self.buffer.end, self.buffer.start)
+
+    def refit(self) -> None:
+        super().refit()
+        if self._sample.rounds is not None and self.oracle.is_fitted:
+            assert isinstance(self.oracle, LastLayer)
+            scale, sample = self._explorable.scale, self._sample.rounds
+            self._plan = Plan.make(self.oracle, scale, sample, of_regret, *self._outlook())
+
+    def _outlook(self) -> tuple[int, float]:
+        """The rounds of this epoch, and how many after it will profit from what it learns."""
+        epoch, played = self.rounds_until_update(), self.buffer.end
+        left = 2 * played
+        if self.known_horizon and played < self.horizon:
+            epoch = min(epoch, self.horizon - played)
+            left = self.horizon - played - epoch
+        return epoch, max(1, min(left, self.schedule.window or left))
+
+    def choose(self, rounds: Rounds, rng: np.random.Generator) -> Pairs:
+        oracle, plan, on_points = (
+            self.oracle,
+            self._plan,
+            isinstance(self.problem.actions, Ball | Box),
+        )
+        if not oracle.is_fitted:
+            return uniform_pairs(self.problem.actions, rounds)
+        if plan is None:
+            if on_points:
+                return PointPairs(*self._drawn_sides(rounds))
+            return once_per_context(self._recoupled, rounds)
+        assert isinstance(oracle, LastLayer)
+        if on_points:
+            return WeightedPointPairs(*plan.pairs(oracle, rounds), plan.shares)
+        return once_per_context(partial(plan.table, oracle), rounds)
+
+    def _drawn_sides(self, rounds: Rounds) -> list[np.ndarray]:
+        draws = self._explorable.draws(rounds, draw_count(self), Thompson.width)
+        return sides_of(self, draws, rounds)
+
+    def _recoupled(self, rounds: Rounds) -> np.ndarray:
+        shares, reading = mixed_pairs(*self._drawn_sides(rounds)).sum(2), HEADS[self.head]
+        logits = reading.logits(self.outputs(rounds), rounds, shares.shape[1])
+        variances = reading.logit_variances(self._explorable, rounds, shares.shape[1])
+        return recouple(shares, duel_weight(logits, variances) * variances)
+
+    def policy_state(self) -> State:
+        return super().policy_state() | {"plan": self._plan and dict(vars(self._plan))}
+
+    def state_dict(self) -> State:
+        return super().state_dict() | {"sample": self._sample.state()}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._plan = state["plan"] and Plan(**state["plan"])
+        self._sample.restore(state.get("sample", {}))

@@ -1,0 +1,84 @@
+"""What doubt costs. A goal gives each round a form H on its outputs, [B, O, O], and a covariance S
+of the outputs then costs tr(H S) in that round. Nothing here knows how pairs are found."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from dbtorch.learners.planner.search import ListSearch, PointSearch, Search, on_differences
+from dbtorch.learners.planner.whitening import FLOAT, Loadings
+
+_DRAWN_NUMBERS = 2**17
+_TINY, _FAR = 1e-30, 1e12
+
+
+def of_regret(search: Search, shares: np.ndarray) -> tuple[Loadings, np.ndarray]:
+    return search.loadings, regret_stakes(search) * shares[:, None, None]
+
+
+def of_order(search: Search, shares: np.ndarray, top: int | None) -> tuple[Loadings, np.ndarray]:
+    """Of the arms' order over all contexts, or with `top`, of which arms are the best so many."""
+    assert isinstance(search, ListSearch)
+    mean_values = np.tensordot(shares, search.loadings.values, 1)[None].astype(FLOAT)
+    loadings = Loadings(mean_values, search.loadings.coupled)
+    active = search.available.sum(0) > 0
+    utilities = np.where(active, shares @ search.mean, -_FAR)
+    variances = on_differences(loadings.on_outputs(1))[0] + _TINY
+    counted = np.outer(active, active) & ~np.eye(len(active), dtype=bool)
+    if top:
+        inside = np.argsort(np.argsort(-utilities)) < top
+        counted &= inside[:, None] != inside
+    exponents = np.where(counted, -((utilities[:, None] - utilities) ** 2) / (2 * variances), -_FAR)
+    # Only their ratios matter, and the closest pair keeps its stake however sure it gets.
+    return loadings, laplacian((counted * np.exp(exponents - exponents.max()) / variances)[None])
+
+
+def of_reward_model(search: Search, shares: np.ndarray) -> tuple[Loadings, np.ndarray]:
+    """The mean variance of the logits between a round's candidates."""
+    assert isinstance(search, ListSearch)
+    offered = search.available / search.available.sum(1, keepdims=True)
+    forms = search.on_outputs(laplacian(offered[:, :, None] * offered[:, None]))
+    return search.loadings, forms * shares[:, None, None]
+
+
+def regret_stakes(search: Search) -> np.ndarray:
+    """H such that tr(H S) is the expected regret of playing the predicted best."""
+    if isinstance(search, ListSearch):
+        return search.on_outputs(_challenges(search))
+    assert isinstance(search, PointSearch)
+    theta, variances = search.mean, search.covariance.diagonal(0, 1, 2).astype(float) + _TINY
+    identity, radius = np.eye(theta.shape[1]), search.actions.radius
+    if search.is_round:
+        length = np.sqrt((theta**2 + variances).sum(1))[:, None, None]
+        return radius * (identity - theta[:, :, None] * theta[:, None] / length**2) / (2 * length)
+    return (2 * radius * _overshoot(np.abs(theta), variances) / variances)[:, :, None] * identity
+
+
+def laplacian(edges: np.ndarray) -> np.ndarray:
+    """The form that sums edges_ij (u_i - u_j)^2 over i < j, for symmetric `edges` [B, K, K]."""
+    return edges.sum(2)[:, :, None] * np.eye(edges.shape[1]) - edges
+
+
+def _overshoot(gaps: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """E max(0, x - gap), for a normal x with a mean of 0."""
+    deviations = np.sqrt(variances)
+    z = np.minimum(gaps / deviations, 30)
+    return deviations * (np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
+
+
+def _challenges(search: ListSearch) -> np.ndarray:
+    """Each action's edge to the leader has its part of the regret, over their gap's variance."""
+    size, count = search.gaps.shape
+    rows, leader = np.arange(size), search.gaps.argmin(1)
+    variances = search.variances[rows, leader].astype(float) + _TINY
+    draws = int(np.clip(_DRAWN_NUMBERS // (size * count), 32, 2048))
+    drawn = search.utilities(search.loadings.deviations(draws)) - search.gaps[:, None]
+    leads = np.maximum(drawn - drawn[rows, :, leader][:, :, None], 0)
+    # Beating the leader counts only in being the best. Draws give that share, which is near 1
+    # for a long shot, and a formula gives the tails, which draws would miss.
+    best = leads * (leads == leads.max(2, keepdims=True))
+    margin = np.sqrt(variances) / 2
+    shares = (best.sum(1) + margin) / (leads.sum(1) + margin)
+    edges = np.zeros((size, count, count))
+    edges[rows, leader] = shares * _overshoot(search.gaps, variances) / variances
+    edges[rows, leader] *= search.available & (variances > _TINY)
+    return laplacian(edges + edges.mT)

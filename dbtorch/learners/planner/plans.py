@@ -1,0 +1,129 @@
+"""An epoch's plan: a mixture of policies, each of which plays the best pairs at some price."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from dbtorch.core.actions import Ball, Box
+from dbtorch.core.contexts import distinct_rows
+from dbtorch.core.duels import Rounds
+from dbtorch.learners.planner.prices import Effect, mixture
+from dbtorch.learners.planner.search import ListSearch, PointSearch, Search
+from dbtorch.learners.planner.whitening import FLOAT, Loadings
+from dbtorch.oracles.base import LastLayer
+from dbtorch.solvers.distributions import Pair
+
+# Where few rounds differ, steps are cheap, and only many policies spread the play over many pairs.
+STEPS, STEPS_IF_ALIKE, FEW_ROUNDS = 16, 32, 32
+MOST_POLICIES, LEAST_SHARE = 8, 1e-4
+# The most numbers in the arrays of the rounds that are searched at once: in a plan, and in play.
+PLANNED_NUMBERS, PLAYED_NUMBERS = 2**23, 2**20
+
+# From a search over B typical rounds and their shares [B]: some loadings and their forms, which
+# sum to G. See `stakes`.
+Stakes = Callable[[Search, np.ndarray], tuple[Loadings, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    root: np.ndarray  # of the posterior, in the plan's coordinates
+    prices: np.ndarray  # [S, P]
+    shares: np.ndarray  # [S]
+
+    # Whether a duel costs its regret.
+    costly: ClassVar[bool] = True
+
+    @classmethod
+    def make(
+        cls, oracle: LastLayer, scale: float, sample: Rounds, goal: Stakes, epoch: int, left: float
+    ) -> Self:
+        """For an `epoch` of so many rounds like the `sample`, with `left` after it.
+
+        `scale` multiplies the oracle's variances.
+        """
+        root, noise = (oracle.layer_root() * scale**0.5).astype(FLOAT), oracle.outcome_noise()
+        rounds, shares = _typical(
+            sample, PLANNED_NUMBERS // _numbers_per_round(oracle, sample, root)
+        )
+        loadings, forms = goal(cls._search(oracle, rounds, root), shares)
+        stakes, root = loadings.diagonalised(forms, root)
+        search = cls._search(oracle, rounds, root)
+
+        def effect_of(price: np.ndarray) -> Effect:
+            pair = search.best(price / noise)
+            differences = search.differences(pair) * np.sqrt(shares / noise)[:, None]
+            return Effect(shares @ search.cost(pair), search.loadings.information(differences))
+
+        alike = len(rounds) <= FEW_ROUNDS
+        prices, parts = mixture(stakes, effect_of, epoch, left, STEPS_IF_ALIKE if alike else STEPS)
+        parts[0] *= cls.costly  # with nothing to lose, there is no call to exploit
+        kept = np.argsort(-parts)[: None if alike else MOST_POLICIES]
+        kept = kept[parts[kept] > LEAST_SHARE * parts.sum()]
+        return cls(root, (prices[kept] / noise).astype(FLOAT), parts[kept] / parts[kept].sum())
+
+    @classmethod
+    def _search(cls, oracle: LastLayer, rounds: Rounds, root: np.ndarray) -> Search:
+        mean, loadings = oracle.predict(rounds), Loadings.of(oracle.layer_features(rounds), root)
+        if isinstance(oracle.problem.actions, Ball | Box):
+            return PointSearch(mean, loadings, oracle.problem.actions)
+        return ListSearch(mean, loadings, rounds, oracle.head == "embedding", cls.costly)
+
+    def _in_blocks(
+        self, oracle: LastLayer, rounds: Rounds, find: Callable[[Search], np.ndarray]
+    ) -> np.ndarray:
+        step = 1 + PLAYED_NUMBERS // _numbers_per_round(oracle, rounds, self.root)
+        blocks = (rounds[start : start + step] for start in range(0, len(rounds), step))
+        return np.concatenate([find(self._search(oracle, block, self.root)) for block in blocks])
+
+    def pairs(self, oracle: LastLayer, rounds: Rounds) -> Pair:
+        """Each of the S policies': indices [B, S], or points [B, S, d]."""
+
+        def best(search: Search) -> np.ndarray:
+            return np.stack([search.best(price) for price in self.prices], 2).swapaxes(0, 1)
+
+        found = self._in_blocks(oracle, rounds, best)
+        return found[:, 0], found[:, 1]
+
+    def table(self, oracle: LastLayer, rounds: Rounds) -> np.ndarray:
+        """For arms and candidates: [B, K, K]."""
+        (first, second), count = self.pairs(oracle, rounds), rounds.action_count(oracle.problem)
+        table = np.zeros((len(rounds), count, count))
+        np.add.at(table, (np.arange(len(rounds))[:, None], first, second), self.shares / 2)
+        return table + table.mT
+
+    def worth(self, oracle: LastLayer, rounds: Rounds) -> np.ndarray:
+        """What the information of each round's best pair is worth, at the mean price: [B]."""
+        price = self.shares @ self.prices
+
+        def value(search: Search) -> np.ndarray:
+            z = search.differences(search.best(price))
+            return np.einsum("bi,bij,bj->b", z, search.loadings.on_outputs(price), z)
+
+        return self._in_blocks(oracle, rounds, value)
+
+
+@dataclass(frozen=True)
+class LearningPlan(Plan):
+    """For a goal other than regret: every duel costs the same, so only information counts."""
+
+    costly: ClassVar[bool] = False
+
+
+def _typical(rounds: Rounds, most: int) -> tuple[Rounds, np.ndarray]:
+    """About the `most` of the distinct rounds, and each one's share."""
+    offer = [part for part in (rounds.candidates, rounds.available) if part is not None]
+    counts: np.ndarray = np.ones(len(rounds))
+    if distinct := distinct_rows(rounds.contexts, *offer):
+        order = np.argsort(distinct[0])
+        rounds, counts = rounds[distinct[0][order]], np.bincount(distinct[1])[order]
+    counts = counts[: max(2 * FEW_ROUNDS, most)]
+    return rounds[: len(counts)], counts / counts.sum()
+
+
+def _numbers_per_round(oracle: LastLayer, rounds: Rounds, root: np.ndarray) -> int:
+    actions = 0 if rounds.candidates is None else rounds.candidates.shape[1]
+    outputs = actions if oracle.head == "reward" else oracle.outputs
+    coupled = len(root) == 1 or oracle.head == "reward"
+    return len(root) * root.shape[1] * (outputs if coupled else 1) + 2 * (outputs + actions) ** 2

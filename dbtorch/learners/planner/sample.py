@@ -1,0 +1,74 @@
+"""A fair sample of past rounds, which stands for those to come."""
+
+import numpy as np
+
+from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.contexts import by_name, from_names
+from dbtorch.core.duels import Duels, Rounds
+from dbtorch.storage import State
+
+SIZE = 256
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class RoundSample:
+    """Keeps the rounds whose numbers have the lowest hashes, however they come in batches."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.actions = problem.actions
+        self.numbers = np.zeros(0, np.int64)
+        self.rounds: Rounds | None = None
+
+    def add(self, duels: Duels, first_number: int, oldest: int) -> None:
+        """Rounds before `oldest` are forgotten."""
+        numbers = np.append(self.numbers, first_number + np.arange(len(duels)))
+        order = np.argsort(numbers * _GOLDEN % 1)
+        kept = order[numbers[order] >= min(oldest, first_number)][:SIZE]
+        old, new = kept[kept < len(self.numbers)], kept[kept >= len(self.numbers)]
+        rounds = self._offered(duels, new - len(self.numbers))
+        if self.rounds is not None:
+            rounds = _joined(self.rounds[old], rounds)
+        self.numbers = numbers[np.append(old, new)]
+        order = np.argsort(self.numbers * _GOLDEN % 1)
+        self.numbers, self.rounds = self.numbers[order], rounds[order]
+
+    def _offered(self, duels: Duels, rows: np.ndarray) -> Rounds:
+        """Where a duel doesn't say what was on offer, that was all arms, or the two candidates."""
+        rounds = duels[rows].rounds() if duels._offered is None else duels._offered[rows]
+        if not isinstance(self.actions, Arms | Candidates):
+            return Rounds(rounds.contexts)
+        if rounds.candidates is None:
+            return Rounds(rounds.contexts, None, rounds.mask(self.actions.count))
+        return Rounds(rounds.contexts, rounds.candidates, rounds.mask(rounds.candidates.shape[1]))
+
+    def state(self) -> State:
+        rounds = self.rounds
+        if rounds is None:
+            return {}
+        offer = {"candidates": rounds.candidates, "available": rounds.available}
+        return {"numbers": self.numbers, "contexts": rounds.contexts} | offer
+
+    def restore(self, state: State) -> None:
+        if state:
+            self.numbers = state["numbers"]
+            self.rounds = Rounds(state["contexts"], state["candidates"], state["available"])
+
+
+def _joined(one: Rounds, other: Rounds) -> Rounds:
+    others = by_name(other.contexts)
+    contexts = {
+        name: np.concatenate([rows, others[name]]) for name, rows in by_name(one.contexts).items()
+    }
+    offers = (one.candidates, other.candidates), (one.available, other.available)
+    return Rounds(from_names(contexts), *(_padded_together(*parts) for parts in offers))
+
+
+def _padded_together(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
+    """[B, K, ...] each, with the shorter K padded by zeros."""
+    if one is None or other is None:
+        return None
+    both = np.zeros(
+        (len(one) + len(other), max(one.shape[1], other.shape[1]), *one.shape[2:]), one.dtype
+    )
+    both[: len(one), : one.shape[1]], both[len(one) :, : other.shape[1]] = one, other
+    return both

@@ -1,0 +1,139 @@
+"""Finding each round's best pair, given a price for information."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from dbtorch.core.actions import Ball, Box
+from dbtorch.core.duels import Rounds
+from dbtorch.learners.planner import kernels
+from dbtorch.learners.planner.whitening import FLOAT, Loadings
+from dbtorch.oracles.base import doubted_sigmoid
+from dbtorch.solvers.distributions import Pair
+
+
+def duel_weight(logits: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """w: the precision that a duel adds to its logit."""
+    return doubted_sigmoid(logits, variances)[1]
+
+
+def on_differences(forms: np.ndarray) -> np.ndarray:
+    """Each form's value on the difference of each two actions: [B, K, K] -> [B, K, K]."""
+    own = forms.diagonal(0, 1, 2)
+    return np.maximum(own[:, :, None] + own[:, None] - 2 * forms, 0)
+
+
+class Search(ABC):
+    """For B rounds, whose outputs have the posterior `mean` [B, O] and these `loadings`.
+
+    A pair is worth its mean utility, plus w z^T price z, where z is the sides' difference.
+    """
+
+    def __init__(self, mean: np.ndarray, loadings: Loadings) -> None:
+        self.mean, self.loadings = mean, loadings
+        self.covariance = loadings.on_outputs(1)
+
+    @abstractmethod
+    def best(self, price: np.ndarray) -> Pair:
+        """Under `price` [P]."""
+
+    @abstractmethod
+    def cost(self, pair: Pair) -> np.ndarray:
+        """What the pairs are expected to lose against the predicted best: [B]."""
+
+    @abstractmethod
+    def differences(self, pair: Pair) -> np.ndarray:
+        """sqrt(w) z, on the outputs: [B, O]."""
+
+
+class ListSearch(Search):
+    """Tries every pair of the K arms or candidates. With `features`, the outputs are a phi."""
+
+    def __init__(
+        self,
+        mean: np.ndarray,
+        loadings: Loadings,
+        rounds: Rounds,
+        features: bool,
+        costly: bool = True,
+    ) -> None:
+        self.features = None
+        if features:
+            loadings, units = loadings.in_plain_units()
+            mean, self.features = mean / units, np.asarray(rounds.candidates, FLOAT) * units
+            if loadings.coupled and self.features.shape[1] < self.features.shape[2]:
+                # A few candidates' utilities are a smaller thing to track than a long phi.
+                mean = self.utilities(mean[:, None])[:, 0]
+                loadings, self.features = Loadings(self.features @ loadings.values, True), None
+        super().__init__(mean, loadings)
+        utilities = self.utilities(mean[:, None].astype(FLOAT))[:, 0]
+        self.available = rounds.mask(utilities.shape[1])
+        self.variances = on_differences(self.on_actions(self.covariance))  # [B, K, K]
+        self.weights = duel_weight(utilities[:, :, None] - utilities[:, None], self.variances)
+        offered = np.where(self.available, utilities, -np.inf)
+        self.gaps = offered.max(1, keepdims=True) - offered  # [B, K]
+        costs = self.gaps
+        if rounds.candidates is None:  # an arm's regret is in win rates, which level off
+            costs = np.where(self.available, 2 * np.tanh(costs / 2), np.inf)
+        if not costly:
+            costs = np.where(self.available, 0, np.inf).astype(FLOAT)
+        self.costs = (costs[:, :, None] + costs[:, None]) / 2
+
+    def utilities(self, outputs: np.ndarray) -> np.ndarray:
+        """[B, S, O] -> [B, S, K]."""
+        return outputs if self.features is None else outputs @ self.features.mT
+
+    def on_actions(self, forms: np.ndarray) -> np.ndarray:
+        """[B, O, O] -> [B, K, K]."""
+        return forms if self.features is None else self.features @ forms @ self.features.mT
+
+    def on_outputs(self, forms: np.ndarray) -> np.ndarray:
+        """[B, K, K] -> [B, O, O]."""
+        return forms if self.features is None else self.features.mT @ forms @ self.features
+
+    def best(self, price: np.ndarray) -> Pair:
+        prices = self.on_actions(self.loadings.on_outputs(price))
+        return kernels.best_pairs(prices, self.weights, self.costs)
+
+    def cost(self, pair: Pair) -> np.ndarray:
+        return self.costs[np.arange(len(self.mean)), *pair]
+
+    def differences(self, pair: Pair) -> np.ndarray:
+        rows, (first, second) = np.arange(len(self.mean)), pair
+        if self.features is None:
+            arms = np.arange(self.mean.shape[1])
+            z = 1.0 * (arms == first[:, None]) - (arms == second[:, None])
+        else:
+            z = self.features[rows, first] - self.features[rows, second]
+        return np.sqrt(self.weights[rows, first, second])[:, None] * z
+
+
+class PointSearch(Search):
+    """Steps either way from the best point of a ball or box."""
+
+    def __init__(self, mean: np.ndarray, loadings: Loadings, actions: Ball | Box) -> None:
+        super().__init__(mean, loadings)
+        self.actions = actions
+        # In one dimension a ball is a box.
+        self.is_round = isinstance(actions, Ball) and actions.dim > 1
+
+    def best(self, price: np.ndarray) -> Pair:
+        actions = self.actions
+        squares, prices = np.outer(actions.radius, actions.radius), self.loadings.on_outputs(price)
+        scaled = self.mean * actions.radius, self.covariance * squares, prices * squares
+        if self.is_round:
+            steps = kernels.ball_steps(*scaled, np.random.default_rng(0).normal(size=actions.dim))
+            ahead = np.sqrt(np.maximum(1 - np.vecdot(steps, steps), 0))[:, None]
+        else:
+            steps = kernels.box_steps(*scaled)
+            ahead = 1 - np.abs(steps)
+        middle = actions.centre + ahead * (actions.best(self.mean) - actions.centre)
+        return middle + actions.radius * steps, middle - actions.radius * steps
+
+    def cost(self, pair: Pair) -> np.ndarray:
+        return np.vecdot(self.mean, self.actions.best(self.mean) - (pair[0] + pair[1]) / 2).clip(0)
+
+    def differences(self, pair: Pair) -> np.ndarray:
+        z = pair[0] - pair[1]
+        variances = np.einsum("bi,bij,bj->b", z, self.covariance, z).clip(0)
+        return np.sqrt(duel_weight(np.vecdot(self.mean, z), variances))[:, None] * z

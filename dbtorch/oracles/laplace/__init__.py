@@ -1,0 +1,1 @@
+"""A last linear layer with a normal posterior: its features, prior and fit."""

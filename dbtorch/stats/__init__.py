@@ -1,0 +1,1 @@
+"""Likelihoods, and the formulas that several models share."""
