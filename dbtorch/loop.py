@@ -210,19 +210,19 @@ class Simulation:
 
     _COUNTERS = ("chunk", "played", "oracle_fits", "seconds", "exact", "evaluation")
 
-    def state_dict(self) -> State:
+    def state(self) -> State:
         return {name: getattr(self, name) for name in self._COUNTERS} | {
             "chunk_start": self.chunk_start,
             "rngs": self.chunk_rngs + [rng.bit_generator.state for rng in self.rngs[2:]],
-            "meter": self.meter.state_dict(),
+            "meter": self.meter.state(),
             "learner": self.learner.state_dict(),
         }
 
-    def load_state_dict(self, state: State) -> None:
+    def restore(self, state: State) -> None:
         for name in self._COUNTERS:
             setattr(self, name, state[name])
         for rng, rng_state in zip(self.rngs, state["rngs"], strict=True):
             rng.bit_generator.state = rng_state
         self._draw_chunk(state["chunk_start"])
-        self.meter.load_state_dict(state["meter"])
+        self.meter.restore(state["meter"])
         self.learner.load_state_dict(state["learner"])

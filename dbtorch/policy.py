@@ -36,7 +36,7 @@ class Encoder(Protocol):
 
     def encode(self, values: Any, /) -> Any: ...
 
-    def state_dict(self) -> storage.State: ...
+    def state(self) -> storage.State: ...
 
 
 class Policy:
@@ -200,10 +200,10 @@ class Policy:
         state = {
             "learner": describe_learner(self._learner),
             "learned": self._learner.policy_state(),
-            "problem": self._learner.problem.state_dict(),
+            "problem": self._learner.problem.state(),
             "horizon": self._learner.horizon,
-            "encoder": self._encoder and self._encoder.state_dict(),
-            "candidate_encoder": self._candidate_encoder and self._candidate_encoder.state_dict(),
+            "encoder": self._encoder and self._encoder.state(),
+            "candidate_encoder": self._candidate_encoder and self._candidate_encoder.state(),
             "active": list(self._active.items()),
             "router": self._router and dict(vars(self._router)),
         }
@@ -255,7 +255,7 @@ def load_policy(
             learner, OracleLearner
         ):
             learner.device = device
-        learner.start(Problem.from_state_dict(state["problem"]), state["horizon"], seed=0)
+        learner.start(Problem.from_state(state["problem"]), state["horizon"], seed=0)
         learner.load_state_dict(state["learned"])
         encoders = [_encoder(state.get(key)) for key in ("encoder", "candidate_encoder")]
         policy = Policy(
@@ -272,7 +272,7 @@ def _encoder(state: storage.State | None) -> Encoder | None:
     if "form" in state:
         from dbtorch.study.policy_encoder import PolicyEncoder
 
-        return PolicyEncoder.from_state_dict(state)
+        return PolicyEncoder.from_state(state)
     from dbtorch.data.encoders.contexts import ContextEncoder
 
-    return ContextEncoder.from_state_dict(state)
+    return ContextEncoder.from_state(state)

@@ -81,11 +81,11 @@ class RegretMeter:
             gains["score"] = np.vecdot(truth.values[rows], means)[:, None]
         return gains
 
-    def state_dict(self) -> State:
+    def state(self) -> State:
         curves = {name: np.array(curve) for name, curve in self.curves.items()}
         return {"scored": self.scored, "totals": dict(self.totals), "curves": curves}
 
-    def load_state_dict(self, state: State) -> None:
+    def restore(self, state: State) -> None:
         self.scored, self.totals = state["scored"], dict(state["totals"])
         self.curves = {name: curve.tolist() for name, curve in state["curves"].items()}
 

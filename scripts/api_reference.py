@@ -23,7 +23,7 @@ RETURNED = (
 # Members of public classes that only dbtorch itself uses, as `member` or `Class.member`.
 INTERNAL = {
     *("Study.__init__", "Policy.__init__", "Policy.of", "Arms.dim", "heads", "arguments", "check"),
-    *("Problem.spec", "Problem.state_dict", "Problem.from_state_dict", "Rounds.duels"),
+    *("Problem.spec", "Problem.state", "Problem.from_state", "Rounds.duels"),
     *("encoder", "candidate_encoder", "tokenised", "takes_weights", "sample_rows"),
 }
 INTRODUCTION = """# API reference

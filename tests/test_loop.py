@@ -67,9 +67,9 @@ def test_a_saved_run_goes_on_exactly(env, model):
 
     unbroken, states = simulation(), []
     for _ in unbroken.play():
-        states.append(storage.to_bytes(unbroken.state_dict()))
+        states.append(storage.to_bytes(unbroken.state()))
     for state in states[2:5]:
-        (resumed := simulation()).load_state_dict(storage.from_bytes(state, "state"))
+        (resumed := simulation()).restore(storage.from_bytes(state, "state"))
         assert finished(resumed).curves["regret"].tolist() == unbroken.meter.curves["regret"]
 
 

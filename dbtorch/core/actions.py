@@ -11,7 +11,7 @@ from dbtorch.core.contexts import ContextSpec, as_contexts
 from dbtorch.core.names import as_list
 from dbtorch.errors import DbtorchError
 
-Head = Literal["pairwise", "utility", "embedding", "reward"]
+HeadName = Literal["pairwise", "utility", "embedding", "reward"]
 MAX_ACTIONS = 10_000
 
 
@@ -22,7 +22,7 @@ class Arms:
         names: The arms' names, or their number, which names them "0", "1" and so on.
     """
 
-    heads: ClassVar[tuple[Head, ...]] = ("pairwise", "utility")
+    heads: ClassVar[tuple[HeadName, ...]] = ("pairwise", "utility")
     dim = 0  # arms have no features
 
     def __init__(self, names: int | Sequence[str]) -> None:
@@ -44,7 +44,7 @@ class Candidates:
         count: The most candidates in one round.
     """
 
-    heads: ClassVar[tuple[Head, ...]] = ("embedding", "reward")
+    heads: ClassVar[tuple[HeadName, ...]] = ("embedding", "reward")
 
     def __init__(self, dim: int, count: int) -> None:
         if dim < 1 or count < 1:
@@ -66,7 +66,7 @@ class Ball:
         centre: A point [dim], or one number for all of its coordinates.
     """
 
-    heads: ClassVar[tuple[Head, ...]] = ("embedding",)
+    heads: ClassVar[tuple[HeadName, ...]] = ("embedding",)
 
     def __init__(self, dim: int, radius: float = 1.0, centre: ArrayLike = 0.0) -> None:
         if dim < 1 or not 0 < radius < np.inf:
@@ -93,7 +93,7 @@ class Box:
         high: Each coordinate's greatest value, likewise.
     """
 
-    heads: ClassVar[tuple[Head, ...]] = ("embedding",)
+    heads: ClassVar[tuple[HeadName, ...]] = ("embedding",)
 
     def __init__(self, dim: int, low: ArrayLike = -1.0, high: ArrayLike = 1.0) -> None:
         self.dim = dim
@@ -149,7 +149,7 @@ class Problem:
 
     actions: ActionSet
     context_dim: int = 0
-    head: Head = "pairwise"
+    head: HeadName = "pairwise"
     hypotheses: Any = None
     norm_bound: float = 1.0
     contexts: Any = None
@@ -172,7 +172,7 @@ class Problem:
         """The shapes and types of one context, whichever argument gave them."""
         return self.contexts or ContextSpec.vector(self.context_dim)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         return {
             "kind": type(self.actions).__name__.lower(),
             "actions": self.actions.arguments(),
@@ -184,7 +184,7 @@ class Problem:
         }
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any]) -> "Problem":
+    def from_state(cls, state: dict[str, Any]) -> "Problem":
         actions = ACTION_SETS[state["kind"]](**state["actions"])
         fields = {name: state[name] for name in ("context_dim", "head", "hypotheses", "norm_bound")}
         spec = ContextSpec.from_state(state["contexts"]) if state.get("contexts") else None

@@ -16,10 +16,10 @@ _ID = re.compile(
 
 def tidy(name: str) -> str:
     """One spelling for names that look alike: composed accents, and single plain spaces."""
-    return " ".join(unicodedata.normalize("NFC", mended(name)).split())
+    return " ".join(unicodedata.normalize("NFC", replace_surrogates(name)).split())
 
 
-def mended(value: Any) -> Any:
+def replace_surrogates(value: Any) -> Any:
     """`value` with each lone surrogate in its texts replaced by U+FFFD.
 
     Cutting a text in the middle of an emoji leaves one, and UTF-8 can't store it.
@@ -29,9 +29,9 @@ def mended(value: Any) -> Any:
             return value
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, dict):
-        return {mended(key): mended(part) for key, part in value.items()}
+        return {replace_surrogates(key): replace_surrogates(part) for key, part in value.items()}
     if isinstance(value, list) and set(map(type, value)) != {float}:
-        return [mended(part) for part in value]
+        return [replace_surrogates(part) for part in value]
     return value
 
 
@@ -60,7 +60,7 @@ def as_list(names: Any) -> list[str]:
         is_blank = name is None or (isinstance(name, Real) and name != name)
         if is_blank or (isinstance(name, Iterable) and not isinstance(name, str)):
             raise DbtorchError(f"Expected a name or a list of names, and {name!r:.60} isn't one.")
-    return [mended(str(name)) for name in listed]
+    return [replace_surrogates(str(name)) for name in listed]
 
 
 def places_of(wanted: Sequence[str], arms: Sequence[str], source: str) -> list[int]:

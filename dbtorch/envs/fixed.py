@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dbtorch.config.options import Count, Seed
-from dbtorch.core.actions import Arms, Head, Problem
+from dbtorch.core.actions import Arms, HeadName, Problem
 from dbtorch.core.duels import Rounds
 from dbtorch.envs.base import Environment
 from dbtorch.envs.truth import Matrices, Truth, Utilities
@@ -16,7 +16,7 @@ class FixedMatrix(Environment):
     """The same skew-symmetric `matrix` [K, K] in every round."""
 
     def __init__(
-        self, matrix: np.ndarray, names: Sequence[str] | None = None, head: Head = "pairwise"
+        self, matrix: np.ndarray, names: Sequence[str] | None = None, head: HeadName = "pairwise"
     ) -> None:
         self.matrices = np.asarray(matrix, dtype=float)[None]
         check_preferences(self.matrices)
@@ -26,7 +26,7 @@ class FixedMatrix(Environment):
         return Rounds(np.empty((count, 0))), Matrices(self.matrices, np.zeros(count, np.intp))
 
 
-def _relabelled(matrix: np.ndarray, seed: int, head: Head = "pairwise") -> FixedMatrix:
+def _relabelled(matrix: np.ndarray, seed: int, head: HeadName = "pairwise") -> FixedMatrix:
     """Seed 0 keeps the arms' order. Others shuffle it, which exposes a bias towards arm 0."""
     order = np.random.default_rng(seed).permutation(len(matrix)) if seed else np.arange(len(matrix))
     return FixedMatrix(matrix[np.ix_(order, order)], head=head)

@@ -102,9 +102,9 @@ class Buffer:
         duels = WeightedDuels(*columns, table["weight"]) if "weight" in table else Duels(*columns)
         return duels[np.searchsorted(table["round"], since) :]
 
-    def state_dict(self) -> State:
+    def state(self) -> State:
         return {"start": self.start, "end": self.end, "columns": self._table()}
 
-    def load_state_dict(self, state: State) -> None:
+    def restore(self, state: State) -> None:
         self.start, self.end = state["start"], state["end"]
         self._replace(state["columns"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from dbtorch.config.options import Device
-from dbtorch.core.actions import Ball, Box, Head, Problem
+from dbtorch.core.actions import Ball, Box, HeadName, Problem
 from dbtorch.core.contexts import distinct_rows
 from dbtorch.core.duels import Duels, Rounds, as_repeats, check_array
 from dbtorch.core.prediction import Estimates, unknown_sd
@@ -93,7 +93,7 @@ class OracleLearner(Learner):
         self.epoch, self.epoch_start = 1, 0
         self.fitted_rounds = 0
 
-    def _pick_head(self, problem: Problem) -> Head:
+    def _pick_head(self, problem: Problem) -> HeadName:
         possible = problem.actions.heads
         fitting = [head for head in possible if head != "pairwise" or not self.needs_order]
         if (wanted := self.model.head) == "auto":
@@ -225,7 +225,7 @@ class OracleLearner(Learner):
         }
 
     def state_dict(self) -> State:
-        return self.policy_state() | {"buffer": self.buffer.state_dict()}
+        return self.policy_state() | {"buffer": self.buffer.state()}
 
     def load_state_dict(self, state: State) -> None:
         self.seed, self.fitted_rounds = state["seed"], state["fitted_rounds"]
@@ -238,7 +238,7 @@ class OracleLearner(Learner):
         self.oracle.is_fitted = fitted is not None
         if fitted is not None:
             self.oracle.restore(fitted)
-        self.buffer.load_state_dict(state["buffer"])
+        self.buffer.restore(state["buffer"])
 
 
 def device_of(learner: Learner) -> str:

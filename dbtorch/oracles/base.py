@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit
 
-from dbtorch.core.actions import Head, Problem
+from dbtorch.core.actions import HeadName, Problem
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.oracles.heads import HEADS
 from dbtorch.storage import State
@@ -49,7 +49,7 @@ class Oracle(ABC):
         """Duels' win probabilities, and their slopes in the logits. Doubt flattens the sigmoid."""
         return doubted_sigmoid(logits, variances)
 
-    def start(self, problem: Problem, head: Head, seed: int) -> None:
+    def start(self, problem: Problem, head: HeadName, seed: int) -> None:
         """Get ready for a run, by setting `problem`, `head`, `seed` and `outputs`.
 
         Override it to refuse a problem or a head with a `DbtorchError`.

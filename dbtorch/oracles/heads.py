@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dbtorch.core.actions import ActionSet, Head
+from dbtorch.core.actions import ActionSet, HeadName
 from dbtorch.core.duels import Duels, Rounds
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class Reward(Utility):
         return outputs[..., 0] - outputs[..., 1]
 
 
-HEADS: dict[Head, Reading] = {
+HEADS: dict[HeadName, Reading] = {
     "pairwise": Pairwise(),
     "utility": Utility(),
     "embedding": Embedding(),

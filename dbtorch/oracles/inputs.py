@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from dbtorch.core.actions import Head, Problem
+from dbtorch.core.actions import HeadName, Problem
 from dbtorch.core.contexts import Contexts, by_name, count, flatten, from_names
 from dbtorch.core.duels import Duels
 from dbtorch.stats.scaling import Scaler, spread
@@ -27,7 +27,7 @@ class Inputs:
     def __init__(
         self,
         problem: Problem,
-        head: Head,
+        head: HeadName,
         *,
         flat: bool = True,
         scaled: Collection[str] | None = None,

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from dbtorch.core import compiling
-from dbtorch.core.actions import Head
+from dbtorch.core.actions import HeadName
 from dbtorch.core.duels import Duels
 from dbtorch.errors import DbtorchError
 from dbtorch.oracles.heads import pair_index
@@ -28,7 +28,7 @@ class OnlineRegressor:
 
     def __init__(
         self,
-        head: Head,
+        head: HeadName,
         outputs: int,
         features: int,
         ridge: float = 1.0,
@@ -95,7 +95,7 @@ class OnlineRegressor:
 
 
 def averaged_iterate(
-    features: np.ndarray, duels: Duels, head: Head, outputs: int, ridge: float = 1.0
+    features: np.ndarray, duels: Duels, head: HeadName, outputs: int, ridge: float = 1.0
 ) -> np.ndarray:
     """The mean of the weights over one online pass, [outputs, F], for `features` [n, F].
 

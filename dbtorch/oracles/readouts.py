@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dbtorch.core.actions import Head, Problem
+from dbtorch.core.actions import HeadName, Problem
 from dbtorch.oracles.heads import HEADS, pair_index
 
 # Which entries of a curvature over W are kept: [1, O F, O F], [O, F, F] or [O F, 1, 1].
@@ -167,7 +167,7 @@ class RewardReadout(Readout):
         return (f.T @ (curvatures[:, None] * f))[None]
 
 
-_READOUTS: dict[Head, type[Readout]] = {
+_READOUTS: dict[HeadName, type[Readout]] = {
     "pairwise": PairwiseReadout,
     "utility": UtilityReadout,
     "embedding": EmbeddingReadout,
@@ -175,7 +175,7 @@ _READOUTS: dict[Head, type[Readout]] = {
 }
 
 
-def readout_for(problem: Problem, head: Head) -> Readout:
+def readout_for(problem: Problem, head: HeadName) -> Readout:
     """Its `outputs` is the width of a model's last layer, which is 1 for a reward."""
     outputs = 1 if head == "reward" else HEADS[head].outputs(problem.actions)
     return _READOUTS[head](problem.actions, outputs)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.core.actions import Head, Problem
+from dbtorch.core.actions import HeadName, Problem
 from dbtorch.core.duels import Duels
 from dbtorch.oracles.heads import pair_index
 
@@ -147,7 +147,7 @@ class PairwiseRegression(Regression):
         return self.logits(values).reshape(len(contexts), -1)
 
 
-REGRESSIONS: dict[Head, type[Regression]] = {
+REGRESSIONS: dict[HeadName, type[Regression]] = {
     "pairwise": PairwiseRegression,
     "utility": UtilityRegression,
     "embedding": EmbeddingRegression,

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
-from dbtorch.core.actions import Head, Problem
+from dbtorch.core.actions import HeadName, Problem
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.errors import DbtorchError
 from dbtorch.oracles.base import Committee, FitFailed
@@ -31,7 +31,7 @@ class RegressorOracle(Committee):
     def __init__(self, estimator: Any, copies: int, sweeps: int) -> None:
         self.estimator, self.copies, self.sweeps = estimator, copies, sweeps
 
-    def start(self, problem: Problem, head: Head, seed: int) -> None:
+    def start(self, problem: Problem, head: HeadName, seed: int) -> None:
         super().start(problem, head, seed)
         self.inputs = Inputs(problem, head)
         # A linear regressor would miss how the best action depends on the context, so it is also

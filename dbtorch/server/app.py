@@ -12,7 +12,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from dbtorch.core.names import mended
+from dbtorch.core.names import replace_surrogates
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError, StorageError
 from dbtorch.server.api import api
 from dbtorch.server.assignments import Booth
@@ -63,7 +63,7 @@ async def _refuse_body(_: Request, error: RequestValidationError) -> JSONRespons
     if first["type"] == "too_long" and first["loc"][-1] in ("questions", "answers"):
         return JSONResponse({"detail": f"A batch may have up to {MAX_BATCH:,} entries."}, 413)
     place = ".".join(map(str, first["loc"]))
-    return JSONResponse({"detail": mended(f"{place:.200}: {first['msg']}.")}, 422)
+    return JSONResponse({"detail": replace_surrogates(f"{place:.200}: {first['msg']}.")}, 422)
 
 
 def serve(study: Study, door: Door, booth: Booth) -> None:

@@ -214,7 +214,7 @@ class Encoding:
         """[N, d]."""
         assert self.candidate is not None
         if self.space:
-            return Space.from_state_dict(self.space).points_of(candidates)
+            return Space.from_state(self.space).points_of(candidates)
         return self.candidate.encode(candidates, "a candidate", self.text)
 
 

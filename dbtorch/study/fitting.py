@@ -124,7 +124,7 @@ class Fitter:
             return version, None
         state = storage.from_bytes(data, f"The model in {self.store.path}")
         with storage.decoding(f"The model in {self.store.path}"):
-            learner = self.fresh(Problem.from_state_dict(state["problem"]))
+            learner = self.fresh(Problem.from_state(state["problem"]))
             learner.load_state_dict(state["learned"])
         if replaying:
             learner._rewind()
@@ -160,7 +160,7 @@ class Fitter:
         else:
             learned = 0 if learner._refits_on_all_duels else snapshot.fit.last_answer
             _teach(learner, self._answers(snapshot, learner, after=learned))
-        state = {"problem": problem.state_dict(), "learned": learner.policy_state()}
+        state = {"problem": problem.state(), "learned": learner.policy_state()}
         due_at = snapshot.answers + max(1, learner.rounds_until_update())
         return fit._replace(due_at=due_at), storage.to_bytes(state)
 

@@ -28,9 +28,9 @@ class PolicyEncoder:
             return self.encoding.encode_candidates(plain)
         return self.encoding.spec.unflatten(self.encoding.encode_contexts(plain))
 
-    def state_dict(self) -> State:
+    def state(self) -> State:
         return {"form": asdict(self.encoding), "of_candidates": self.of_candidates}
 
     @classmethod
-    def from_state_dict(cls, state: State) -> Self:
+    def from_state(cls, state: State) -> Self:
         return cls(Encoding.from_state(state["form"]), state["of_candidates"])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.core.duels import Rounds
-from dbtorch.core.names import as_list, mended
+from dbtorch.core.names import as_list, replace_surrogates
 from dbtorch.data.limits import check_limit
 from dbtorch.data.text.chats import is_chat
 from dbtorch.errors import DbtorchError, suggest
@@ -130,7 +130,11 @@ def _plain(value: Any, what: str) -> Any:
         raise TypeError(f"it holds a {type(part).__name__}")
 
     try:
-        return None if value is None else mended(json.loads(json.dumps(value, default=convert)))
+        return (
+            None
+            if value is None
+            else replace_surrogates(json.loads(json.dumps(value, default=convert)))
+        )
     except (TypeError, ValueError, RecursionError) as error:
         raise DbtorchError(
             f"Can't store the {what}: {error}. Use texts, numbers, lists, arrays and dicts."

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbtorch.core.names import mended
+from dbtorch.core.names import replace_surrogates
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError
 from dbtorch.study import database
 from dbtorch.study.config import StudyConfig
@@ -180,7 +180,7 @@ class Store:
     def question(self, stored: Sequence[Any], arms: Sequence[str]) -> Question:
         """The question that a row's `QUESTION_COLUMNS` hold."""
         with database.decoding(self.path):
-            context, pairs, metadata = (mended(json.loads(text)) for text in stored[:3])
+            context, pairs, metadata = (replace_surrogates(json.loads(text)) for text in stored[:3])
         offered, candidates = np.frombuffer(stored[3], bool), pairs and dict(pairs)
         names = list(candidates) if candidates else arms[: len(offered)]
         return Question(context, candidates, metadata, names, offered)
@@ -252,7 +252,7 @@ class Transaction:
         self._execute_many(f"INSERT INTO duels ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def duel(self, duel_id: object) -> DuelRow:
-        text = mended(str(duel_id)).strip().lower()
+        text = replace_surrogates(str(duel_id)).strip().lower()
         query = "SELECT number, id, question, first, second FROM duels WHERE number = ? AND id = ?"
         if (number := number_in(text)) is None or not (row := self._one(query, number, text)):
             raise NotFoundError(

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from dbtorch.config.options import Count, Device, NonNegative, Positive, Seed, checked, checked_path
-from dbtorch.core.names import as_list, mended, places_of
+from dbtorch.core.names import as_list, places_of, replace_surrogates
 from dbtorch.core.prediction import Estimates, Prediction, among_offered, prediction_of
 from dbtorch.data.io.reading import Source
 from dbtorch.data.text.embedders import choose_embedder
@@ -115,7 +115,7 @@ class Study:
             checked(context, dict[str, Kind] | None, "context"),
             choose_embedder(checked(text, str, "text")),
             checked(as_list(control), list[Control], "control"),
-            None if space is None else Space.given(space).state_dict(),
+            None if space is None else Space.given(space).state(),
         )
         names, aim = arm_names(arms), Goal.chosen(goal, top, budget)
         config.check(names, aim, runtime)
@@ -574,4 +574,4 @@ def _for_one(available: Iterable[Name] | None) -> list[list[str]] | None:
 
 
 def _rater(rater: object) -> str:
-    return "" if rater is None else mended(str(rater)).strip()
+    return "" if rater is None else replace_surrogates(str(rater)).strip()

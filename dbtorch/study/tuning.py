@@ -56,7 +56,7 @@ class SpaceFitter(Fitter):
     def __init__(self, store: Store, runtime: Runtime) -> None:
         super().__init__(store, runtime)
         assert store.config.space is not None
-        self.space = Space.from_state_dict(store.config.space)
+        self.space = Space.from_state(store.config.space)
         self._model = SpaceModel(store.config, 0, None)
 
     def tokenizer(self) -> None:
@@ -72,7 +72,7 @@ class SpaceFitter(Fitter):
         if data is None:
             return SpaceModel(self.store.config, version, None)
         with storage.decoding(source := f"The model in {self.store.path}"):
-            taste = Taste.from_state_dict(self.space, storage.from_bytes(data, source))
+            taste = Taste.from_state(self.space, storage.from_bytes(data, source))
         return SpaceModel(self.store.config, version, None, taste=taste)
 
     def _fit(self, snapshot: Snapshot) -> tuple[Fit, bytes | None]:
@@ -91,7 +91,7 @@ class SpaceFitter(Fitter):
         played = Played(np.asarray(duels.contexts)[recent], pairs[recent])
         widths = [column.dim for column in snapshot.encoding.columns.values()]
         taste = Taste.fit(self.space, widths, played, outcome[recent], weight[recent])
-        return fit, storage.to_bytes(taste.state_dict())
+        return fit, storage.to_bytes(taste.state())
 
     def taste(self, snapshot: Snapshot) -> Taste | None:
         model = self.current(snapshot)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.core.actions import Ball, Box, Head
+from dbtorch.core.actions import Ball, Box, HeadName
 from dbtorch.core.duels import Duels, check_array
 from dbtorch.envs import as_env, make_env
 from dbtorch.envs.base import Environment
@@ -59,7 +59,7 @@ def check_oracle(oracle: Any, env: Environment | str | None = None) -> None:
         raise DbtorchError(f"{hint}{name} was refused: {refusals[0]}") from refusals[0]
 
 
-def _instances() -> list[tuple[Environment, Head]]:
+def _instances() -> list[tuple[Environment, HeadName]]:
     arms = make_env("finite_class", hypotheses=8, arms=4, context_dim=2)
     candidates = make_env("candidates", candidates=4, dim=3, context_dim=2)
     cycle = make_env("cyclic8", arms=3, context_dim=2)

@@ -81,7 +81,7 @@ class Taste:
         process = Process.fit(Evidence(inputs.sides(played), outcome, weight), inputs.groups)
         return cls(inputs, process, played.pairs[sample].reshape(-1, len(space)))
 
-    def state_dict(self) -> State:
+    def state(self) -> State:
         kernel, basis, weights, explained = asdict(self.process).values()
         return {
             "columns": self.inputs.columns,
@@ -95,7 +95,7 @@ class Taste:
         }
 
     @classmethod
-    def from_state_dict(cls, space: Space, state: State) -> Self:
+    def from_state(cls, space: Space, state: State) -> Self:
         kernel = Kernel(state["amplitude"], state["lengths"])
         process = Process(kernel, state["basis"], state["weights"], state["explained"])
         return cls(Inputs(space, state["columns"], state["contexts"]), process, state["points"])

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dbtorch.core.names import caseless, check_distinct, mended
+from dbtorch.core.names import caseless, check_distinct, replace_surrogates
 from dbtorch.errors import DbtorchError
 from dbtorch.storage import State
 
@@ -132,7 +132,9 @@ def _range(name: str, given: tuple[Any, ...]) -> Range:
 
 
 def _choice(name: str, given: list[Any]) -> Choice:
-    choices = [mended(one.item() if isinstance(one, np.generic) else one) for one in given]
+    choices = [
+        replace_surrogates(one.item() if isinstance(one, np.generic) else one) for one in given
+    ]
     if not all(isinstance(one, str | bool | None) or _is_number(one) for one in choices):
         raise DbtorchError(f"The choices of {name!r} must be texts, numbers, booleans or None.")
     is_distinct = len(choices) == len(set(choices)) == len(set(map(str, choices)))
@@ -158,17 +160,17 @@ class Space:
                 raise DbtorchError(f"A setting's name must be a text, and is {name!r}.")
             if not isinstance(values, tuple | list):
                 raise DbtorchError(f"The setting {name!r} is {values!r:.80}. {_FORMS}")
-            settings[mended(name)] = (
+            settings[replace_surrogates(name)] = (
                 _range(name, values) if isinstance(values, tuple) else _choice(name, values)
             )
         check_distinct(list(settings), lambda _: "The settings", "setting")
         return cls(settings)
 
-    def state_dict(self) -> State:
+    def state(self) -> State:
         return {name: dict(vars(setting)) for name, setting in self.settings.items()}
 
     @classmethod
-    def from_state_dict(cls, state: State) -> Self:
+    def from_state(cls, state: State) -> Self:
         return cls(
             {
                 name: Choice(**one) if "choices" in one else Range(**one)

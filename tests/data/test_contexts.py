@@ -31,8 +31,8 @@ def test_numbers_categories_and_text(encoder):
 
 def test_every_form_of_a_context_encodes_alike(encoder):
     expected = encoder.encode(FRAME)
-    restored = ContextEncoder.from_state_dict(
-        storage.from_bytes(storage.to_bytes(encoder.state_dict()), "state")
+    restored = ContextEncoder.from_state(
+        storage.from_bytes(storage.to_bytes(encoder.state()), "state")
     )
     forms = (
         FRAME.rename(columns=str.upper).to_dict("records"),
@@ -101,7 +101,7 @@ def test_hashed_text_splits_scripts_without_spaces():
 
 def test_auto_is_hashed_without_the_extra(monkeypatch):
     monkeypatch.setattr(embedders, "find_spec", lambda name: None)
-    (saved,) = ContextEncoder.fit(FRAME, "prompt").state_dict()["features"]
+    (saved,) = ContextEncoder.fit(FRAME, "prompt").state()["features"]
     assert saved["fields"]["embedder"] == "hashed"
 
 

@@ -87,7 +87,7 @@ def test_contexts_reach_a_network_as_they_are_and_survive_a_checkpoint():
 
     whole, resumed = simulation(), simulation()
     seen.clear()
-    saved = [storage.to_bytes(whole.state_dict()) for _ in whole.play()][4]
+    saved = [storage.to_bytes(whole.state()) for _ in whole.play()][4]
     for batch in seen:
         rows = np.abs(batch["age"].numpy()[:, None] - inputs["age"]).argmin(1)
         for name, array in take(inputs, rows).items():
@@ -95,7 +95,7 @@ def test_contexts_reach_a_network_as_they_are_and_survive_a_checkpoint():
     state = storage.from_bytes(saved, "")
     stored = state["learner"]["buffer"]["columns"]["contexts"]
     assert each(lambda array: array.dtype, stored) == each(lambda array: array.dtype, inputs)
-    resumed.load_state_dict(state)
+    resumed.restore(state)
     list(resumed.play())
     assert resumed.result().regret == whole.result().regret
 

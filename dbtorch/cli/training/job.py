@@ -119,7 +119,7 @@ class Job:
         simulation = self._simulation(seed)
         if saved:
             with storage.decoding(f"The checkpoint in {self.folder.path}"):
-                simulation.load_state_dict(saved["simulation"])
+                simulation.restore(saved["simulation"])
         with deferred_signals() as received:
             while simulation.played < self.horizon and not received:
                 try:
@@ -127,9 +127,9 @@ class Job:
                 except Terminated:  # Lightning abandons a fit on SIGTERM, despite our handler
                     if not awaits_requeue():
                         break
-                    self._save(seed, simulation=simulation.state_dict())
+                    self._save(seed, simulation=simulation.state())
         if received or simulation.played < self.horizon:
-            self._save(seed, simulation=simulation.state_dict())
+            self._save(seed, simulation=simulation.state())
             bar.close()
             how = (
                 "Run the sweep again"
@@ -158,7 +158,7 @@ class Job:
             played = simulation.played
             bar.update(before + played - bar.n)
             if event == "epoch" or time.monotonic() > saved_at + CHECKPOINT_SECONDS:
-                self._save(seed, simulation=simulation.state_dict())
+                self._save(seed, simulation=simulation.state())
                 saved_at = time.monotonic()
             if event == "epoch" or played == self.horizon or played - logged >= self.horizon / 20:
                 tracker.log_round(seed, played, simulation.meter.latest() | self.learner.metrics())

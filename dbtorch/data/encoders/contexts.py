@@ -97,7 +97,7 @@ class ContextEncoder:
             return [context]
         raise DbtorchError(f"Give the context as a dict with the columns {self.columns}.")
 
-    def state_dict(self) -> State:
+    def state(self) -> State:
         return {
             "features": [
                 {"kind": type(feature).__name__.lower(), "fields": asdict(feature)}
@@ -107,7 +107,7 @@ class ContextEncoder:
         }
 
     @classmethod
-    def from_state_dict(cls, state: State) -> "ContextEncoder":
+    def from_state(cls, state: State) -> "ContextEncoder":
         features = [FEATURES[saved["kind"]](**saved["fields"]) for saved in state["features"]]
         return cls(features, Tokenizer(**state["tokenizer"]) if state.get("tokenizer") else None)
 

@@ -16,7 +16,7 @@ import pyarrow
 import pyarrow.parquet
 from python_calamine import CalamineError, SheetVisibleEnum
 
-from dbtorch.core.names import mended
+from dbtorch.core.names import replace_surrogates
 from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError, warn
 
@@ -177,7 +177,7 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
                 f"{path}, line {error.lineno} isn't valid JSON: {error.msg} (character "
                 f"{error.colno}). Correct or remove it."
             ) from None
-        yield line, mended(value) if has_surrogates else value
+        yield line, replace_surrogates(value) if has_surrogates else value
 
 
 def _records(document: Any, path: Path) -> list[Any]:

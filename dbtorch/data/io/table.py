@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dbtorch.core.names import is_id, keyword, mended, tidy
+from dbtorch.core.names import is_id, keyword, replace_surrogates, tidy
 from dbtorch.errors import DbtorchError, suggest, warn
 
 # These mean "no value" among numbers. Among names they are names.
@@ -167,14 +167,14 @@ def as_texts(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind not in "iu" and pd.api.types.infer_dtype(cells) != "string":
         cells = pd.Series([as_text(cell) for cell in cells], cells.index)
     elif cells.dtype == object:
-        cells = pd.Series([mended(cell) for cell in cells], cells.index, object)
+        cells = pd.Series([replace_surrogates(cell) for cell in cells], cells.index, object)
     return cells.astype("str").fillna("").str.strip()
 
 
 def as_text(cell: Any) -> str:
     """A cell as a person would type it. Nested values, such as a chat's turns, are joined."""
     if isinstance(cell, str):
-        return mended(cell)
+        return replace_surrogates(cell)
     if isinstance(cell, Mapping):
         return as_text(list(cell.values()))
     if isinstance(cell, list | tuple) or (isinstance(cell, np.ndarray) and cell.ndim):

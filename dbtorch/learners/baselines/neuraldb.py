@@ -161,12 +161,12 @@ class NeuralDB(Rival):
 
     def state_dict(self) -> State:
         network = {"layers": list(self.layers), "scaler": self.scaler.state()}
-        return super().state_dict() | network | {"buffer": self.buffer.state_dict()}
+        return super().state_dict() | network | {"buffer": self.buffer.state()}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self.layers, self.scaler = list(state["layers"]), Scaler(**state["scaler"])
-        self.buffer.load_state_dict(state["buffer"])
+        self.buffer.restore(state["buffer"])
 
 
 @dataclass

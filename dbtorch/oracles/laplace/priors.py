@@ -63,7 +63,7 @@ class FeatureGroups:
         return torch.where(self.members.any(0)[:RANDOM], learned[:RANDOM], precision)
 
 
-def evening_out(design: Tensor) -> Tensor:
+def whitening_basis(design: Tensor) -> Tensor:
     """A change of basis [F, F] for a network's hidden features, from a sample `design` [n, F].
 
     Training lines those features up with the few directions that fit the duels. An equal prior on

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from dbtorch.config.instantiate import is_storable
 from dbtorch.config.registry import Registry
-from dbtorch.core.actions import Head, Problem
+from dbtorch.core.actions import HeadName, Problem
 from dbtorch.errors import warn
 from dbtorch.oracles.base import Oracle
 from dbtorch.oracles.training import Training
@@ -26,7 +26,7 @@ class Setup:
     """With `least_squares`, the model's open choices are the paper's."""
 
     problem: Problem
-    head: Head
+    head: HeadName
     training: Training
     least_squares: bool = False
     seed: int = 0
@@ -54,7 +54,7 @@ class Model(ABC):
         The oracle may take another head, if that gives the same function class.
         """
 
-    def preferred_head(self, problem: Problem) -> Head:
+    def preferred_head(self, problem: Problem) -> HeadName:
         """What `head=auto` means, if the action set and the learner allow it."""
         return problem.head
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from dbtorch.config.instantiate import as_recipe, instantiate, is_storable, target_of
 from dbtorch.config.options import Count
-from dbtorch.core.actions import Head, Problem
+from dbtorch.core.actions import HeadName, Problem
 from dbtorch.errors import DbtorchError
 from dbtorch.oracles.base import Oracle
 from dbtorch.oracles.models.base import Model, Setup
@@ -107,7 +107,7 @@ class Sklearn(Model):
                 "model.estimator._target_=sklearn.ensemble.ExtraTreesRegressor."
             )
 
-    def preferred_head(self, problem: Problem) -> Head:
+    def preferred_head(self, problem: Problem) -> HeadName:
         return "reward" if "reward" in problem.actions.heads else problem.head
 
     def _built(self) -> Any:

@@ -17,7 +17,7 @@ from dbtorch.oracles.inputs import Inputs
 from dbtorch.oracles.laplace.features import RandomFeatures
 from dbtorch.oracles.laplace.layer import LayerOracle
 from dbtorch.oracles.laplace.newton import LayerProblem
-from dbtorch.oracles.laplace.priors import LEAST_NETWORK_VARIANCE, evening_out
+from dbtorch.oracles.laplace.priors import LEAST_NETWORK_VARIANCE, whitening_basis
 from dbtorch.oracles.models.base import Setup
 from dbtorch.oracles.neural.data import Batches, Examples
 from dbtorch.oracles.neural.module import Descent, defines
@@ -72,7 +72,7 @@ class NetworkOracle(LayerOracle, LightningModule):
     missed a reward's shape would otherwise have no feature left to doubt it with.
     """
 
-    basis: Tensor | None  # [F, F]: see `evening_out`
+    basis: Tensor | None  # [F, F]: see `whitening_basis`
 
     def __init__(
         self,
@@ -138,7 +138,7 @@ class NetworkOracle(LayerOracle, LightningModule):
             self.random = self._random_features()
         random = 0 if self.random is None else RANDOM_FEATURES
         problem = self.layer_problem(data, random)
-        evened = evening_out(problem.sample(SAMPLED_ROWS)[:, :learned])
+        evened = whitening_basis(problem.sample(SAMPLED_ROWS)[:, :learned])
         self.basis = torch.block_diag(evened, torch.eye(random).to(evened))
         self.W = nn.functional.pad(torch.linalg.solve(evened, self.W.T).T, (0, random))
         problem.change_basis(self.basis)
