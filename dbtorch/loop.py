@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dbtorch.config.options import Count, Seed, checked
-from dbtorch.core.actions import Ball, Box, Candidates, Problem
+from dbtorch.core.actions import Problem
 from dbtorch.data.text.embedders import embedding_on
 from dbtorch.envs import as_env
 from dbtorch.envs.base import ArmPolicy, Environment
@@ -98,13 +98,8 @@ def as_read_by(env: Environment, learner: Learner) -> Environment:
 
 def chunk_size(problem: Problem) -> int:
     """How many rounds to draw from the environment at once."""
-    actions = problem.actions
-    if isinstance(actions, Ball | Box):
-        width = 4 * actions.dim
-    else:
-        dim = actions.dim if isinstance(actions, Candidates) else 0
-        width = actions.count * (actions.count + dim)
-    return int(np.clip(CHUNK_NUMBERS // (width + problem.context_dim), 16, 16_384))
+    width = problem.actions.numbers_per_round + problem.context_dim
+    return int(np.clip(CHUNK_NUMBERS // width, 16, 16_384))
 
 
 class Simulation:

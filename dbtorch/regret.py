@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbtorch.core.actions import Arms, Ball, Box, Problem
+from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.arrays import check_array
 from dbtorch.core.contexts import Contexts
-from dbtorch.core.duels import Rounds, check_array
+from dbtorch.core.duels import Rounds
 from dbtorch.envs.base import ArmPolicy
 from dbtorch.envs.truth import Scores, Truth
 from dbtorch.errors import DbtorchError
@@ -20,13 +21,6 @@ def recorded_rounds(horizon: int) -> np.ndarray:
     return np.unique(rounds.clip(1, horizon))
 
 
-def uniform_play(problem: Problem, rounds: Rounds) -> np.ndarray:
-    """The mean of uniform play: probabilities [B, K], or the centre [B, d] of a ball or box."""
-    if isinstance(problem.actions, Ball | Box):
-        return np.tile(problem.actions.centre, (len(rounds), 1))
-    return rounds.uniform(problem.actions.count)
-
-
 class RegretMeter:
     """Adds up each kind of regret of the distributions played.
 
@@ -35,7 +29,8 @@ class RegretMeter:
     """
 
     def __init__(self, problem: Problem, horizon: int, policies: Sequence[ArmPolicy]) -> None:
-        if policies and not isinstance(problem.actions, Arms):
+        self.on_arms = isinstance(problem.actions, Arms)
+        if policies and not self.on_arms:
             raise DbtorchError("Policy regret needs K fixed arms. Leave `policies` out.")
         if any(isinstance(policy, type) for policy in policies):
             raise DbtorchError("A policy is a function of the contexts, not a class.")
@@ -65,13 +60,13 @@ class RegretMeter:
         self, rounds: Rounds, truth: Truth, rows: slice, means: np.ndarray
     ) -> dict[str, np.ndarray]:
         """For each measure, what each competitor gains in each round: [n, competitors]."""
-        actions, seen = self.problem.actions, rounds[rows]
-        plays = np.stack([means, uniform_play(self.problem, seen)], 1)
+        seen = rounds[rows]
+        plays = np.stack([means, self.problem.actions.uniform(seen)], 1)
         advantages = truth.advantages(self.problem, rounds, rows, plays)
         mask = seen.mask(advantages.shape[2])
         best = np.where(mask[:, None], advantages, -np.inf).max(2)
         gains = {"regret": best[:, :1], "uniform_regret": best[:, 1:]}
-        if isinstance(actions, Arms):
+        if self.on_arms:
             # An arm gains nothing in a round that it misses.
             by_arm = gains["fixed_arm_regret"] = advantages[:, 0] * mask
             if self.policies:

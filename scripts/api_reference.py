@@ -24,8 +24,11 @@ RETURNED = (
 INTERNAL = {
     *("Study.__init__", "Policy.__init__", "Policy.of", "Arms.dim", "heads", "arguments", "check"),
     *("Problem.spec", "Problem.state", "Problem.from_state", "Rounds.duels"),
+    *("Problem.is_featureless", "Duels.offered"),
     *("encoder", "candidate_encoder", "tokenised", "takes_weights", "sample_rows"),
 }
+# Overrides that are described at their own class, since their base isn't public.
+DESCRIBED_OVERRIDES = {"Ball.best", "Box.best"}
 INTRODUCTION = """# API reference
 
 `make docs` writes this page from the docstrings, so edit those. [From Python](python.md) and
@@ -60,7 +63,8 @@ def is_public(owner: type, member: str) -> bool:
 
 def is_override(owner: type, method: str) -> bool:
     """Such a method is described once, at the base class."""
-    return any(hasattr(base, method) for base in owner.__bases__)
+    inherits = any(hasattr(base, method) for base in owner.__bases__)
+    return inherits and f"{owner.__name__}.{method}" not in DESCRIBED_OVERRIDES
 
 
 def declaration(node: ast.stmt, lines: list[str]) -> str:

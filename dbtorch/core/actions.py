@@ -1,21 +1,194 @@
 """Action sets, and what a learner is told about a problem before it starts."""
 
+import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dbtorch.core.arrays import check_array
 from dbtorch.core.contexts import ContextSpec, as_contexts
 from dbtorch.core.names import as_list
 from dbtorch.errors import DbtorchError
 
 HeadName = Literal["pairwise", "utility", "embedding", "reward"]
 MAX_ACTIONS = 10_000
+# How far rounding may take a valid play out of its set.
+TOLERANCE = 1e-5
 
 
-class Arms:
+class Offer(Protocol):
+    """What B rounds say about their actions. `Rounds` is one."""
+
+    candidates: np.ndarray | None
+    available: np.ndarray | None
+
+    def __len__(self) -> int: ...
+
+    def mask(self, count: int) -> np.ndarray: ...
+
+    def uniform(self, count: int) -> np.ndarray: ...
+
+
+class ActionSet(ABC):
+    """What may be played in a round.
+
+    A play is the mean of a distribution over actions: the probabilities of K actions, or a point
+    with d coordinates. Its expected utility is its product with K utilities, or with a direction.
+    """
+
+    heads: ClassVar[tuple[HeadName, ...]]
+    dim: int  # how many features an action has
+
+    @property
+    def kind(self) -> str:
+        """Its name in messages and in stored files."""
+        return type(self).__name__.lower()
+
+    @abstractmethod
+    def arguments(self) -> dict[str, Any]:
+        """What its constructor needs to make it again."""
+
+    @property
+    @abstractmethod
+    def play_size(self) -> int:
+        """K or d."""
+
+    @property
+    @abstractmethod
+    def numbers_per_round(self) -> int:
+        """About how many numbers it takes to hold a round's actions and a distribution of pairs."""
+
+    @abstractmethod
+    def mask(self, rounds: Offer) -> np.ndarray | None:
+        """Which actions may be played, [B, K] bool. None if they can't be listed."""
+
+    @abstractmethod
+    def uniform(self, rounds: Offer) -> np.ndarray:
+        """Uniform play: [B, K or d]."""
+
+    @abstractmethod
+    def best(self, utilities: np.ndarray, /) -> np.ndarray:
+        """The plays whose products with `utilities` are greatest: [..., K or d] -> the same."""
+
+    @abstractmethod
+    def check_play(self, play: Any, rounds: Offer, what: str) -> None:
+        """Raise unless `play` [B, K or d] is valid in these rounds. `what` names it."""
+
+    @abstractmethod
+    def check_available(self, rounds: Offer) -> None:
+        """Raise unless the rounds' `available` suits this set."""
+
+    def check_candidates(self, rounds: Offer) -> None:
+        """Raise unless the rounds' `candidates` suit this set."""
+        if rounds.candidates is not None:
+            raise DbtorchError("Got candidates, but the action set is fixed. Leave them out.")
+
+    def candidates_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
+        """The `candidates` of B rounds that are known only by the sides of their duels."""
+        return None
+
+
+class FiniteActions(ActionSet):
+    """At most `count` actions in a round, which are chosen by their indices."""
+
+    count: int
+
+    @property
+    def play_size(self) -> int:
+        return self.count
+
+    @property
+    def numbers_per_round(self) -> int:
+        return self.count * (self.count + self.dim)
+
+    def count_in(self, rounds: Offer) -> int:
+        """K. A study or a policy may be offered more or fewer candidates than `count`."""
+        return self.count if rounds.candidates is None else rounds.candidates.shape[1]
+
+    def mask(self, rounds: Offer) -> np.ndarray:
+        return rounds.mask(self.count_in(rounds))
+
+    def uniform(self, rounds: Offer) -> np.ndarray:
+        return rounds.uniform(self.count_in(rounds))
+
+    def best(self, utilities: np.ndarray) -> np.ndarray:
+        """Equal shares for the actions with the highest utility, [..., K] -> [..., K]."""
+        best = utilities == utilities.max(-1, keepdims=True)
+        return best / best.sum(-1, keepdims=True)
+
+    def check_play(self, play: Any, rounds: Offer, what: str) -> None:
+        mask = self.mask(rounds)
+        check_array(play, mask.shape, what)
+        if play.min() < 0:
+            raise DbtorchError(f"There is a negative probability in {what}.")
+        totals = play.sum(1)
+        if abs((total := totals[np.abs(totals - 1.0).argmax()]) - 1.0) > TOLERANCE:
+            raise DbtorchError(f"A row of {what} sums to {total:.6g}, not 1.")
+        if play[~mask].any():
+            raise DbtorchError(
+                f"An unavailable action has some probability in {what}. Honour "
+                "`rounds.available`, or refuse it with a DbtorchError."
+            )
+
+    def check_available(self, rounds: Offer) -> None:
+        if rounds.available is None:
+            return
+        check_array(rounds.available, (len(rounds), self.count), "`available`")
+        if rounds.available.dtype != bool or not rounds.available.any(1).all():
+            raise DbtorchError("`available` must be boolean, and leave an arm in every round.")
+
+
+class ContinuousActions(ActionSet):
+    """The points `centre + radius * x`, for each x in the unit ball of some norm."""
+
+    heads: ClassVar[tuple[HeadName, ...]] = ("embedding",)
+    centre: np.ndarray  # [d]
+    radius: Any  # one number, or [d]
+
+    @property
+    def play_size(self) -> int:
+        return self.dim
+
+    @property
+    def numbers_per_round(self) -> int:
+        return 4 * self.dim
+
+    def mask(self, rounds: Offer) -> None:
+        return None
+
+    def uniform(self, rounds: Offer) -> np.ndarray:
+        return np.tile(self.centre, (len(rounds), 1))
+
+    @abstractmethod
+    def uniform_points(self, normal: np.ndarray) -> np.ndarray:
+        """Uniform draws from the set, given standard normal ones: [..., d + 2] -> [..., d]."""
+
+    @abstractmethod
+    def extreme_points(self, directions: np.ndarray, count: int) -> np.ndarray:
+        """Its corners, or about `count` points of its surface around each direction.
+
+        [B, d] -> [B, n, d], among which is the best point.
+        """
+
+    @abstractmethod
+    def _norm(self, steps: np.ndarray) -> np.ndarray:
+        """[B, d] -> [B]."""
+
+    def check_play(self, play: Any, rounds: Offer, what: str) -> None:
+        check_array(play, (len(rounds), self.dim), what)
+        if self._norm((play - self.centre) / self.radius).max() > 1 + TOLERANCE:
+            raise DbtorchError(f"A point of {what} lies outside the action set.")
+
+    def check_available(self, rounds: Offer) -> None:
+        if rounds.available is not None:
+            raise DbtorchError("Only arms and candidates can be unavailable; drop `available`.")
+
+
+class Arms(FiniteActions):
     """The same K arms in every round. An action is an arm's index.
 
     Args:
@@ -36,7 +209,7 @@ class Arms:
         return {"names": self.names}
 
 
-class Candidates:
+class Candidates(FiniteActions):
     """Feature vectors that are new in each round. A learner chooses one by its index.
 
     Args:
@@ -56,8 +229,14 @@ class Candidates:
     def arguments(self) -> dict[str, Any]:
         return {"dim": self.dim, "count": self.count}
 
+    def check_candidates(self, rounds: Offer) -> None:
+        check_array(rounds.candidates, (len(rounds), self.count, self.dim), "candidates")
 
-class Ball:
+    def candidates_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.stack([first, second], 1)
+
+
+class Ball(ContinuousActions):
     """A Euclidean ball. An action is a point in it.
 
     Args:
@@ -65,8 +244,6 @@ class Ball:
         radius: The greatest distance from the centre.
         centre: A point [dim], or one number for all of its coordinates.
     """
-
-    heads: ClassVar[tuple[HeadName, ...]] = ("embedding",)
 
     def __init__(self, dim: int, radius: float = 1.0, centre: ArrayLike = 0.0) -> None:
         if dim < 1 or not 0 < radius < np.inf:
@@ -80,11 +257,23 @@ class Ball:
         norms = np.linalg.norm(directions, axis=-1, keepdims=True)
         return self.centre + self.radius * directions / np.maximum(norms, 1e-300)
 
+    def uniform_points(self, normal: np.ndarray) -> np.ndarray:
+        # Dropping two coordinates of a uniform point on a sphere leaves one in a ball.
+        unit = normal[..., 2:] / np.linalg.norm(normal, axis=-1, keepdims=True)
+        return self.centre + self.radius * unit
+
+    def extreme_points(self, directions: np.ndarray, count: int) -> np.ndarray:
+        unit = _sphere_grid(directions, count) if self.dim > 1 else _corners(directions)
+        return self.centre + self.radius * unit
+
+    def _norm(self, steps: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(steps, axis=1)
+
     def arguments(self) -> dict[str, Any]:
         return {"dim": self.dim, "radius": self.radius, "centre": self.centre}
 
 
-class Box:
+class Box(ContinuousActions):
     """A box with sides along the axes. An action is a point in it.
 
     Args:
@@ -92,8 +281,6 @@ class Box:
         low: Each coordinate's least value, [dim], or one number for all.
         high: Each coordinate's greatest value, likewise.
     """
-
-    heads: ClassVar[tuple[HeadName, ...]] = ("embedding",)
 
     def __init__(self, dim: int, low: ArrayLike = -1.0, high: ArrayLike = 1.0) -> None:
         self.dim = dim
@@ -108,8 +295,38 @@ class Box:
         """The points furthest along `directions`, [..., d] -> [..., d]. The centre for zero."""
         return self.centre + self.radius * np.sign(directions)
 
+    def uniform_points(self, normal: np.ndarray) -> np.ndarray:
+        from scipy.special import ndtr  # only now, since scipy is slow to load
+
+        return self.centre + self.radius * (2 * ndtr(normal[..., 2:]) - 1)
+
+    def extreme_points(self, directions: np.ndarray, count: int) -> np.ndarray:
+        return self.centre + self.radius * _corners(directions)
+
+    def _norm(self, steps: np.ndarray) -> np.ndarray:
+        return np.abs(steps).max(1)
+
     def arguments(self) -> dict[str, Any]:
         return {"dim": self.dim, "low": self.low, "high": self.high}
+
+
+def _corners(directions: np.ndarray) -> np.ndarray:
+    """Those of the cube [-1, 1]^d, for each of `directions` [B, d]: [B, 2^d, d]."""
+    signs = np.array(list(itertools.product((-1, 1), repeat=directions.shape[1])))
+    return np.repeat(signs[None], len(directions), 0)
+
+
+def _sphere_grid(theta: np.ndarray, count: int) -> np.ndarray:
+    """About `count` unit vectors for each theta [B, d], on meridians from theta to -theta."""
+    d = theta.shape[1]
+    rings = max(1, (count - 2) // (2 * d - 2))
+    # The optimal pairs close in on theta as gamma grows, so the rings are densest there.
+    angles = np.pi / 2 * (np.arange(1, rings + 1) / rings) ** 2
+    across = np.vstack([np.eye(d)[1:], -np.eye(d)[1:]])
+    pole = np.eye(1, d)
+    grid = np.vstack([pole, -pole, *(np.cos(t) * pole + np.sin(t) * across for t in angles)])
+    frame, triangle = np.linalg.qr(theta[:, :, None], mode="complete")
+    return grid @ frame.mT * np.where(triangle[:, :1] < 0, -1, 1)
 
 
 def _check_count(count: int | np.integer) -> None:
@@ -127,7 +344,6 @@ def _vector(value: ArrayLike, dim: int, what: str) -> np.ndarray:
     return np.full(max(dim, 0), vector)
 
 
-ActionSet = Arms | Candidates | Ball | Box
 ACTION_SETS: dict[str, type] = {"arms": Arms, "candidates": Candidates, "ball": Ball, "box": Box}
 
 
@@ -172,9 +388,14 @@ class Problem:
         """The shapes and types of one context, whichever argument gave them."""
         return self.contexts or ContextSpec.vector(self.context_dim)
 
+    @property
+    def is_featureless(self) -> bool:
+        """Whether neither contexts nor actions have features, as in the classic dueling bandit."""
+        return self.context_dim == 0 and self.actions.dim == 0
+
     def state(self) -> dict[str, Any]:
         return {
-            "kind": type(self.actions).__name__.lower(),
+            "kind": self.actions.kind,
             "actions": self.actions.arguments(),
             "context_dim": self.context_dim,
             "head": self.head,

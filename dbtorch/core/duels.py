@@ -1,12 +1,12 @@
 """The records that pass between an environment and a learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
-from typing import Any
 
 import numpy as np
 
-from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.actions import Problem
+from dbtorch.core.arrays import check_array
 from dbtorch.core.contexts import BARE, Contexts, ContextSpec, by_name, count, take
 from dbtorch.errors import DbtorchError
 
@@ -43,8 +43,7 @@ class Rounds:
         """K, the number of arms or candidates in these rounds of `problem`."""
         if self.candidates is not None:
             return self.candidates.shape[1]
-        assert isinstance(problem.actions, Arms)
-        return problem.actions.count
+        return problem.actions.play_size
 
     def mask(self, count: int) -> np.ndarray:
         """Which of the `count` arms or candidates may be played: [B, K] bool."""
@@ -61,24 +60,14 @@ class Rounds:
             rows = np.arange(len(self))
             first, second = self.candidates[rows, first], self.candidates[rows, second]
         duels = Duels(self.contexts, first, second, outcome)
-        duels._offered = self
+        duels.offered = self
         return duels
 
     def check(self, problem: Problem) -> None:
         """Raise unless these rounds are finite and have the shapes that `problem` promises."""
-        actions, size = problem.actions, len(self)
-        _check_contexts(self.contexts, problem.spec, size)
-        if isinstance(actions, Candidates):
-            check_array(self.candidates, (size, actions.count, actions.dim), "candidates")
-        elif self.candidates is not None:
-            raise DbtorchError("Got candidates, but the action set is fixed. Leave them out.")
-        if self.available is None:
-            return
-        if not isinstance(actions, Arms | Candidates):
-            raise DbtorchError("Only arms and candidates can be unavailable; drop `available`.")
-        check_array(self.available, (size, actions.count), "`available`")
-        if self.available.dtype != bool or not self.available.any(1).all():
-            raise DbtorchError("`available` must be boolean, and leave an arm in every round.")
+        _check_contexts(self.contexts, problem.spec, len(self))
+        problem.actions.check_candidates(self)
+        problem.actions.check_available(self)
 
 
 @dataclass(slots=True)
@@ -93,21 +82,25 @@ class Duels:
         second: The second side's action, in the same form.
         outcome: The first side's share of each win, [B]: 1, 0, 1/2 for a tie, or any number
             between 0 and 1.
+        weight: How many duels each counts as, [B]. None means 1. Your own learner or oracle always
+            gets None, and a weighted vote as repeated duels.
     """
 
     contexts: Contexts
     first: np.ndarray
     second: np.ndarray
     outcome: np.ndarray
+    weight: np.ndarray | None = None
     # The rounds that they were played in, where those are known.
-    _offered: Rounds | None = dataclass_field(default=None, init=False, repr=False, compare=False)
+    offered: Rounds | None = dataclass_field(default=None, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.outcome)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Duels":
         contexts = take(self.contexts, rows)
-        return Duels(contexts, self.first[rows], self.second[rows], self.outcome[rows])
+        weight = None if self.weight is None else self.weight[rows]
+        return Duels(contexts, self.first[rows], self.second[rows], self.outcome[rows], weight)
 
     def rounds(self) -> Rounds:
         """The duels as rounds. Actions with features become each round's two candidates."""
@@ -116,29 +109,13 @@ class Duels:
         return Rounds(self.contexts, np.stack([self.first, self.second], 1))
 
 
-@dataclass(slots=True)
-class WeightedDuels(Duels):
-    """Duels that each count as `weight` duels. Only studies make them.
-
-    A learner or oracle gets them if it sets `takes_weights`, and otherwise `as_repeats` of them.
-    """
-
-    weight: np.ndarray  # [B]
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "WeightedDuels":
-        plain = Duels.__getitem__(self, rows)
-        return WeightedDuels(
-            plain.contexts, plain.first, plain.second, plain.outcome, self.weight[rows]
-        )
-
-
 def weights_of(duels: Duels) -> np.ndarray:
-    return duels.weight if isinstance(duels, WeightedDuels) else np.ones(len(duels))
+    return np.ones(len(duels)) if duels.weight is None else duels.weight
 
 
 def as_repeats(duels: Duels) -> Duels:
     """Plain duels, each repeated as often as its weight says. Fractions carry to the next one."""
-    if not isinstance(duels, WeightedDuels):
+    if duels.weight is None:
         return duels
     if (total := duels.weight.sum()) > MAX_REPEATS:
         raise DbtorchError(
@@ -146,7 +123,7 @@ def as_repeats(duels: Duels) -> Duels:
             f"{MAX_REPEATS:,}. Use learner=thompson with a built-in model."
         )
     counts = np.diff(np.floor(duels.weight.cumsum() + 0.5), prepend=0).astype(int)
-    return Duels.__getitem__(duels, np.arange(len(duels)).repeat(counts))
+    return replace(duels, weight=None)[np.arange(len(duels)).repeat(counts)]
 
 
 def _check_contexts(contexts: Contexts, spec: ContextSpec, size: int) -> None:
@@ -162,12 +139,3 @@ def _check_contexts(contexts: Contexts, spec: ContextSpec, size: int) -> None:
         check_array(arrays[name], (size, *field.shape), what)
         if not spec.is_vector and arrays[name].dtype != field.dtype:
             raise DbtorchError(f"Expected {what} of type {field.dtype}, got {arrays[name].dtype}.")
-
-
-def check_array(array: Any, shape: tuple[int, ...], what: str) -> None:
-    if not isinstance(array, np.ndarray) or array.shape != shape:
-        found = list(array.shape) if isinstance(array, np.ndarray) else type(array).__name__
-        raise DbtorchError(f"Expected {what} as a numpy array of shape {list(shape)}, got {found}.")
-    if array.dtype.kind not in "biu" and not np.isfinite(array).all():
-        row = np.argwhere(~np.isfinite(array))[0][0]
-        raise DbtorchError(f"Row {row} of {what} holds NaN or infinity. Fill in or drop the value.")

@@ -76,7 +76,7 @@ class Replay(TableEnvironment, ABC):
         if not self.evaluation_round:
             return {}
         held_out, actions = self._order(0)[self.evaluation_round :], self.problem.actions
-        width = 1 + self.problem.context_dim + actions.dim * getattr(actions, "count", 0)
+        width = 1 + self.problem.context_dim + actions.dim * actions.play_size
         step, total = min(_EVALUATION_ROWS, 1 + _EVALUATION_NUMBERS // width), 0.0
         for start in range(0, len(held_out), step):
             rounds, scores = self.rounds_of(held_out[start : start + step])

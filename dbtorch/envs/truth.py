@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from dbtorch.core.actions import Arms, Ball, Box, Problem
-from dbtorch.core.duels import Rounds, check_array
+from dbtorch.core.actions import Arms, FiniteActions, Problem
+from dbtorch.core.arrays import check_array
+from dbtorch.core.duels import Rounds
 from dbtorch.errors import DbtorchError
 from dbtorch.solvers.matrices import check_preferences, utility_matrices
 
@@ -52,7 +53,7 @@ class Truth(ABC):
 
 
 def _action_count(problem: Problem, truth: Truth) -> int:
-    if isinstance(problem.actions, Ball | Box):
+    if not isinstance(problem.actions, FiniteActions):
         raise DbtorchError(
             f"{type(truth).__name__} needs Arms or Candidates. For a ball or box, give Embeddings."
         )
@@ -193,13 +194,12 @@ class Embeddings(Truth):
         self, problem: Problem, rounds: Rounds, rows: slice, means: np.ndarray
     ) -> np.ndarray:
         phi = self.values[rows]
-        if isinstance(problem.actions, Ball | Box):
+        if rounds.candidates is None:
             return (problem.actions.best(phi)[:, None] - means) @ phi[:, :, None]
-        assert rounds.candidates is not None
         utilities = rounds.candidates[rows] @ phi[:, :, None]
         return utilities.mT - means @ utilities
 
     def check(self, problem: Problem, count: int) -> None:
-        if isinstance(problem.actions, Arms):
+        if problem.actions.dim == 0:
             raise DbtorchError("Embeddings need actions with features. For Arms, give Utilities.")
         check_array(self.values, (count, problem.actions.dim), "the embeddings")

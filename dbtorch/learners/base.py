@@ -42,7 +42,7 @@ class Learner(ABC):
             fitting = " or ".join(kind.__name__.lower() for kind in self.action_sets)
             raise DbtorchError(
                 f"{type(self).__name__} plays {fitting}, but this environment has the action set "
-                f"'{type(problem.actions).__name__.lower()}'. Try learner=double_monster."
+                f"'{problem.actions.kind}'. Try learner=double_monster."
             )
         self.problem = problem
         self.horizon = horizon

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbtorch.core.contexts import by_name, each, from_names
-from dbtorch.core.duels import Duels, WeightedDuels
+from dbtorch.core.duels import Duels
 from dbtorch.storage import State
 
 
@@ -56,7 +56,7 @@ class Buffer:
         if len(rows := np.flatnonzero(differ)):
             kept = duels[rows]
             played = {"first": kept.first, "second": kept.second, "outcome": kept.outcome}
-            if isinstance(kept, WeightedDuels):
+            if kept.weight is not None:
                 played["weight"] = kept.weight
             self._append({"round": self.end + rows, "contexts": kept.contexts, **played})
         self.end += len(duels)
@@ -99,7 +99,7 @@ class Buffer:
         if not (table := self._table()) or table["round"][-1] < since:
             return None
         columns = table["contexts"], table["first"], table["second"], table["outcome"]
-        duels = WeightedDuels(*columns, table["weight"]) if "weight" in table else Duels(*columns)
+        duels = Duels(*columns, table.get("weight"))
         return duels[np.searchsorted(table["round"], since) :]
 
     def state(self) -> State:

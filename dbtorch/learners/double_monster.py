@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dbtorch.core.actions import Arms, Ball, Box, Problem
+from dbtorch.core.actions import ContinuousActions, Problem
 from dbtorch.core.duels import Rounds
-from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
+from dbtorch.learners.oracle_learner import OracleLearner, pairs_from
 from dbtorch.solvers.backends import SOLVERS, FastSolver
 from dbtorch.solvers.distributions import Pairs
 from dbtorch.storage import State
@@ -35,11 +35,11 @@ class DoubleMonster(OracleLearner):
         self.solver.check(problem.actions)
         super().start(problem, horizon, seed)
         actions = problem.actions
-        self.uses_features = self.needs_order or not isinstance(actions, Arms)
-        self.size = actions.dim if self.head == "embedding" else getattr(actions, "count", 0)
+        self.uses_features = self.needs_order or actions.dim > 0
+        self.size = actions.dim if self.head == "embedding" else actions.play_size
         self.gamma, self.ridge = 1.0, self._ridge()
         self.solver.reset()
-        if self.uses_features and isinstance(actions, Arms) and actions.count >= SLOW_ARMS:
+        if self.needs_order and actions.dim == 0 and self.size >= SLOW_ARMS:
             self._warn_of_slow_rounds("a design", "learner=double_monster or thompson")
 
     def refit(self) -> None:
@@ -72,10 +72,11 @@ class DoubleMonster(OracleLearner):
         return 5 * self.size / (64 * self.problem.norm_bound**2 * gamma)
 
     def choose(self, rounds: Rounds, rng: np.random.Generator) -> Pairs:
-        if isinstance(self.problem.actions, Ball | Box):
-            theta = self.outputs(rounds)
-            return self.solver.solve_points(self.problem.actions, theta, self.gamma, self.ridge)
-        return once_per_context(self._design if self.uses_features else self._balance, rounds)
+        table_for = self._design if self.uses_features else self._balance
+        return pairs_from(self.problem.actions, rounds, table_for, self._points)
+
+    def _points(self, actions: ContinuousActions, rounds: Rounds) -> Pairs:
+        return self.solver.solve_points(actions, self.outputs(rounds), self.gamma, self.ridge)
 
     def _balance(self, rounds: Rounds) -> np.ndarray:
         oracle: Any = self.oracle

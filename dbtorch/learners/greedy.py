@@ -5,22 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbtorch.config.options import Fraction
-from dbtorch.core.actions import ActionSet, Ball, Box
+from dbtorch.core.actions import ActionSet
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.learners.base import Learner
 from dbtorch.learners.oracle_learner import OracleLearner
-from dbtorch.solvers.distributions import ExploringPoints, IndependentPairs, Pairs
+from dbtorch.solvers.distributions import Pairs, exploring_pairs
 from dbtorch.storage import State
 
 
 def uniform_pairs(actions: ActionSet, rounds: Rounds) -> Pairs:
     """The distribution that draws both sides uniformly from what each round offers."""
-    if isinstance(actions, Ball | Box):
-        return ExploringPoints(actions, np.zeros((len(rounds), actions.dim)), rate=1.0)
-    uniform = rounds.uniform(
-        actions.count if rounds.candidates is None else rounds.candidates.shape[1]
-    )
-    return IndependentPairs(uniform, uniform)
+    return exploring_pairs(actions, rounds, actions.uniform(rounds), rate=1.0)
 
 
 @dataclass
@@ -34,7 +29,7 @@ class Uniform(Learner):
         pass
 
     def recommend(self, rounds: Rounds) -> np.ndarray:
-        return uniform_pairs(self.problem.actions, rounds).mean()
+        return self.problem.actions.uniform(rounds)
 
     def rounds_until_update(self) -> int:
         return self.horizon
@@ -55,12 +50,8 @@ class Greedy(OracleLearner):
         return 0.0
 
     def choose(self, rounds: Rounds, rng: np.random.Generator) -> Pairs:
-        actions, best = self.problem.actions, self.recommend(rounds)
         rate = self.exploration_rate() if self.oracle.is_fitted else 1.0
-        if isinstance(actions, Ball | Box):
-            return ExploringPoints(actions, best, rate)
-        side = (1 - rate) * best + rate * rounds.uniform(best.shape[1])
-        return IndependentPairs(side, side)
+        return exploring_pairs(self.problem.actions, rounds, self.recommend(rounds), rate)
 
 
 @dataclass

@@ -1,15 +1,16 @@
 """Optimism in the face of the oracle's uncertainty."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from dbtorch.config.options import Positive
-from dbtorch.core.actions import Arms, Ball, Box
+from dbtorch.core.actions import ContinuousActions
 from dbtorch.core.duels import Rounds
 from dbtorch.learners.greedy import uniform_pairs
-from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
+from dbtorch.learners.oracle_learner import OracleLearner, pairs_from
 from dbtorch.oracles.heads import HEADS
 from dbtorch.solvers.distributions import Pairs, PointPairs
 
@@ -33,40 +34,34 @@ class Optimistic(OracleLearner):
     def choose(self, rounds: Rounds, rng: np.random.Generator) -> Pairs:
         if not self.oracle.is_fitted:
             return uniform_pairs(self.problem.actions, rounds)
-        if isinstance(self.problem.actions, Ball | Box):
-            return self._widest_pair(self.problem.actions, rounds, rng)
-        return once_per_context(self._challenge_leader, rounds)
-
-    def _beta(self) -> float:
-        if self.beta is not None:
-            return self.beta
-        if isinstance(self.problem.actions, Ball | Box):
-            return 2.5
-        # Changing contexts or candidates vary the pairs anyway, so less optimism is needed.
-        alike = isinstance(self.problem.actions, Arms) and self.problem.context_dim == 0
-        return 1.3 if alike else 0.9
+        points_for = partial(self._widest_pair, rng=rng)
+        return pairs_from(self.problem.actions, rounds, self._challenge_leader, points_for)
 
     def _challenge_leader(self, rounds: Rounds) -> np.ndarray:
         """The pair of x, with the highest utility, and y, with the most u_y - u_x + beta sd.
 
         sd is that of u_y - u_x. The result is [B, K, K], with either order equally likely.
         """
+        # Changing contexts or candidates vary the pairs anyway, so less optimism is needed.
+        beta = self.beta or (1.3 if self.problem.is_featureless else 0.9)
         scores = self.scores(self.outputs(rounds)[:, None], rounds)[:, 0]
         variances = HEADS[self.head].logit_variances(self._explorable, rounds, scores.shape[1])
         rows, leader = np.arange(len(rounds)), scores.argmax(1)
-        challenger = (scores + self._beta() * np.sqrt(variances[rows, leader])).argmax(1)
+        challenger = (scores + beta * np.sqrt(variances[rows, leader])).argmax(1)
         table = np.zeros_like(variances)
         table[rows, leader, challenger] = 0.5
         return table + table.mT
 
-    def _widest_pair(self, actions: Ball | Box, rounds: Rounds, rng: np.random.Generator) -> Pairs:
+    def _widest_pair(
+        self, actions: ContinuousActions, rounds: Rounds, rng: np.random.Generator
+    ) -> Pairs:
         """Ascend <theta, a + b> + beta sd(<theta, a - b>) from a random direction a - b."""
-        theta = self.outputs(rounds)
+        beta, theta = self.beta or 2.5, self.outputs(rounds)
         covariance = self._explorable.covariance(rounds)
         z = rng.standard_normal(theta.shape)
         for _ in range(ASCENT_STEPS):
             pull = np.einsum("bij,bj->bi", covariance, z)
-            pull *= self._beta() / np.sqrt(np.maximum(np.vecdot(z, pull), 1e-300))[:, None]
+            pull *= beta / np.sqrt(np.maximum(np.vecdot(z, pull), 1e-300))[:, None]
             first, second = actions.best(theta + pull), actions.best(theta - pull)
             z = first - second
         return PointPairs(first[:, None], second[:, None])

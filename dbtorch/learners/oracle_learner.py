@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from dbtorch.config.options import Device
-from dbtorch.core.actions import Ball, Box, HeadName, Problem
+from dbtorch.core.actions import ActionSet, ContinuousActions, HeadName, Problem
+from dbtorch.core.arrays import check_array
 from dbtorch.core.contexts import distinct_rows
-from dbtorch.core.duels import Duels, Rounds, as_repeats, check_array
+from dbtorch.core.duels import Duels, Rounds, as_repeats
 from dbtorch.core.prediction import Estimates, unknown_sd
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners.base import Learner
@@ -187,24 +188,25 @@ class OracleLearner(Learner):
 
     def best_response(self, outputs: np.ndarray, rounds: Rounds) -> np.ndarray:
         """The best play if each of S outputs were the truth: [B, S, O] -> [B, S, K or d]."""
-        if isinstance(self.problem.actions, Ball | Box):
-            return self.problem.actions.best(outputs)
         if self.head == "pairwise":
             plays = (
                 equilibrium(self.matrices(one), rounds.available) for one in outputs.swapaxes(0, 1)
             )
             return np.stack(list(plays), 1)
-        scores = self.scores(outputs, rounds)
-        best = scores == scores.max(2, keepdims=True)
-        return best / best.sum(2, keepdims=True)
+        return self.problem.actions.best(self.scores(outputs, rounds))
 
     def matrices(self, outputs: np.ndarray) -> np.ndarray:
         """For K arms: [B, O] -> M [B, K, K]."""
-        return HEADS[self.head].matrices(outputs, getattr(self.problem.actions, "count", 0))
+        return HEADS[self.head].matrices(outputs, self.problem.actions.play_size)
 
     def scores(self, outputs: np.ndarray, rounds: Rounds) -> np.ndarray:
-        """Outputs [B, S, O] -> utilities [B, S, K], -inf where unavailable."""
-        scores = HEADS[self.head].utilities(outputs, rounds)
+        """Outputs [B, S, O] -> utilities [B, S, K], -inf where unavailable.
+
+        On a ball or box they stay directions, [B, S, d].
+        """
+        scores = (
+            outputs if rounds.candidates is None else HEADS[self.head].utilities(outputs, rounds)
+        )
         assert scores is not None
         if rounds.available is None:
             return scores
@@ -263,6 +265,18 @@ def refitted(oracle: Oracle, duels: Duels, seed: int) -> Oracle:
         return oracle
     fitted.is_fitted = True
     return fitted
+
+
+def pairs_from(
+    actions: ActionSet,
+    rounds: Rounds,
+    table_for: Callable[[Rounds], np.ndarray],
+    points_for: Callable[[ContinuousActions, Rounds], Pairs],
+) -> Pairs:
+    """A learner's distribution: tables [B, K, K] on finite actions, and else pairs of points."""
+    if isinstance(actions, ContinuousActions):
+        return points_for(actions, rounds)
+    return once_per_context(table_for, rounds)
 
 
 def once_per_context(table_for: Callable[[Rounds], np.ndarray], rounds: Rounds) -> Pairs:

@@ -7,10 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from dbtorch.config.options import Count, Positive
-from dbtorch.core.actions import Ball, Box, Problem
+from dbtorch.core.actions import ContinuousActions, Problem
 from dbtorch.core.duels import Rounds
 from dbtorch.learners.greedy import uniform_pairs
-from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
+from dbtorch.learners.oracle_learner import OracleLearner, once_per_context, pairs_from
 from dbtorch.solvers.distributions import Pairs, PointPairs
 
 # From so many arms on, a round's equilibria take about a tenth of a second.
@@ -37,9 +37,7 @@ class Thompson(OracleLearner):
     def choose(self, rounds: Rounds, rng: np.random.Generator) -> Pairs:
         if not self.oracle.is_fitted:
             return uniform_pairs(self.problem.actions, rounds)
-        if isinstance(self.problem.actions, Ball | Box):
-            return PointPairs(*self._sides(rounds))
-        return once_per_context(self._table, rounds)
+        return pairs_from(self.problem.actions, rounds, self._table, self._points)
 
     def posterior_draws(self, rounds: Rounds) -> np.ndarray:
         """[B, 2 S, O], where draw s meets draw S + s."""
@@ -47,6 +45,9 @@ class Thompson(OracleLearner):
 
     def _sides(self, rounds: Rounds) -> list[np.ndarray]:
         return sides_of(self, self.posterior_draws(rounds), rounds)
+
+    def _points(self, actions: ContinuousActions, rounds: Rounds) -> Pairs:
+        return PointPairs(*self._sides(rounds))
 
     def _table(self, rounds: Rounds) -> np.ndarray:
         return mixed_pairs(*self._sides(rounds))
@@ -78,7 +79,7 @@ def warn_of_many_equilibria(learner: OracleLearner) -> None:
 
 def draw_count(learner: OracleLearner) -> int:
     """Many where one solve serves all rounds, and few where each needs an equilibrium."""
-    if learner.problem.context_dim == 0 and not learner.problem.actions.dim:
+    if learner.problem.is_featureless:
         return 128 if learner.head == "pairwise" else 512
     return 8 if learner.head == "pairwise" else 32
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.core.duels import check_array
+from dbtorch.core.arrays import check_array
 from dbtorch.errors import DbtorchError
 from dbtorch.solvers.batching import by_available, in_pieces, square
 from dbtorch.solvers.matrices import check_preferences

@@ -1,6 +1,5 @@
 """The solvers that `solver=` chooses between."""
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
@@ -9,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dbtorch.config.registry import Registry
-from dbtorch.core.actions import ActionSet, Ball, Box
+from dbtorch.core.actions import ActionSet, Ball, Box, ContinuousActions
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.solvers import arms, box, candidates
 from dbtorch.solvers.distributions import GridPairs, Pairs, PairTable
@@ -50,7 +49,7 @@ class FastSolver:
         return self._noted(*candidates.solve(X, theta, gamma, ridge, available, method))
 
     def solve_points(
-        self, actions: Ball | Box, theta: np.ndarray, gamma: float, ridge: float
+        self, actions: ContinuousActions, theta: np.ndarray, gamma: float, ridge: float
     ) -> Pairs:
         """The distribution on a ball or box, for theta [B, d]."""
         if isinstance(actions, Ball) and actions.dim > 1:
@@ -87,7 +86,7 @@ class CvxpySolver(FastSolver):
     points: Annotated[int, Field(ge=12, le=200)] = 32
 
     def check(self, actions: ActionSet) -> None:
-        if isinstance(actions, Ball | Box) and actions.dim > MAX_GRID_DIM:
+        if isinstance(actions, ContinuousActions) and actions.dim > MAX_GRID_DIM:
             raise DbtorchError(
                 f"solver=cvxpy needs a finite set of points, so it serves a ball or box of at most "
                 f"{MAX_GRID_DIM} dimensions, and this has {actions.dim}. solver=fast is exact."
@@ -116,13 +115,9 @@ class CvxpySolver(FastSolver):
         )
 
     def solve_points(
-        self, actions: Ball | Box, theta: np.ndarray, gamma: float, ridge: float
+        self, actions: ContinuousActions, theta: np.ndarray, gamma: float, ridge: float
     ) -> Pairs:
-        if isinstance(actions, Ball) and actions.dim > 1:
-            grid = actions.centre + actions.radius * _sphere_grid(theta, self.points)
-        else:
-            signs = np.array(list(itertools.product((-1, 1), repeat=actions.dim)))
-            grid = np.repeat((actions.centre + actions.radius * signs)[None], len(theta), 0)
+        grid = actions.extreme_points(theta, self.points)
         return GridPairs(PairTable(self.solve_candidates(grid, theta, gamma, ridge)), grid)
 
     def _accepted(
@@ -140,7 +135,7 @@ class CvxpySolver(FastSolver):
         return None
 
 
-def _as_box(actions: Ball | Box) -> Box:
+def _as_box(actions: ContinuousActions) -> Box:
     return Box(actions.dim, actions.centre - actions.radius, actions.centre + actions.radius)
 
 
@@ -151,19 +146,6 @@ def _only(batch: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, float]:
 def _stacked(solutions: Iterable[tuple[np.ndarray, float]]) -> tuple[np.ndarray, np.ndarray]:
     tables, certificates = zip(*solutions, strict=True)
     return np.stack(tables), np.array(certificates)
-
-
-def _sphere_grid(theta: np.ndarray, count: int) -> np.ndarray:
-    """About `count` unit vectors for each theta [B, d], on meridians from theta to -theta."""
-    d = theta.shape[1]
-    rings = max(1, (count - 2) // (2 * d - 2))
-    # The optimal pairs close in on theta as gamma grows, so the rings are densest there.
-    angles = np.pi / 2 * (np.arange(1, rings + 1) / rings) ** 2
-    across = np.vstack([np.eye(d)[1:], -np.eye(d)[1:]])
-    pole = np.eye(1, d)
-    grid = np.vstack([pole, -pole, *(np.cos(t) * pole + np.sin(t) * across for t in angles)])
-    frame, triangle = np.linalg.qr(theta[:, :, None], mode="complete")
-    return grid @ frame.mT * np.where(triangle[:, :1] < 0, -1, 1)
 
 
 SOLVERS: Registry[FastSolver] = Registry(

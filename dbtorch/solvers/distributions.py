@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from dbtorch.core.actions import Ball, Box
+from dbtorch.core.actions import ActionSet, ContinuousActions
+from dbtorch.core.duels import Rounds
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -157,18 +158,13 @@ class WeightedPointPairs(PointPairs):
 class ExploringPoints(Pairs):
     """Each side is `greedy`, or with probability `rate` a uniform point of the action set."""
 
-    actions: Ball | Box
+    actions: ContinuousActions
     greedy: np.ndarray  # [B, d]
     rate: float
 
     def sample(self, rng: np.random.Generator) -> Pair:
         normal = rng.standard_normal((len(self.greedy), 2, self.actions.dim + 3))
-        if isinstance(self.actions, Ball):
-            # Dropping two coordinates of a uniform point on a sphere leaves one in a ball.
-            unit = normal[..., 3:] / np.linalg.norm(normal[..., 1:], axis=-1, keepdims=True)
-        else:
-            unit = 2 * ndtr(normal[..., 3:]) - 1
-        uniform = self.actions.centre + self.actions.radius * unit
+        uniform = self.actions.uniform_points(normal[..., 1:])
         points = np.where(ndtr(normal[..., :1]) < self.rate, uniform, self.greedy[:, None])
         return points[:, 0], points[:, 1]
 
@@ -190,3 +186,11 @@ class GridPairs(Pairs):
 
     def mean(self) -> np.ndarray:
         return np.einsum("bk,bkd->bd", self.indices.mean(), self.points)
+
+
+def exploring_pairs(actions: ActionSet, rounds: Rounds, play: np.ndarray, rate: float) -> Pairs:
+    """Each side follows `play` [B, K or d], or with probability `rate` is uniform."""
+    if isinstance(actions, ContinuousActions):
+        return ExploringPoints(actions, play, rate)
+    side = (1 - rate) * play + rate * actions.uniform(rounds)
+    return IndependentPairs(side, side)

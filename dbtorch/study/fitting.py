@@ -11,7 +11,7 @@ import numpy as np
 from dbtorch import storage
 from dbtorch.core.actions import Arms, Candidates, Problem
 from dbtorch.core.contexts import Contexts, ContextSpec
-from dbtorch.core.duels import Duels, Rounds, WeightedDuels, as_repeats
+from dbtorch.core.duels import Duels, Rounds, as_repeats
 from dbtorch.core.locks import Lock
 from dbtorch.data.text.embedders import embedding_on
 from dbtorch.data.text.tokens import Tokenizer
@@ -246,7 +246,7 @@ class Fitter:
         outcome, weight = Answers.read(self.store, snapshot).corrected(control)
         if len(outcome) != len(duels):  # one was retracted meanwhile
             return self._answers(snapshot, learner, after)
-        return WeightedDuels(duels.contexts, duels.first, duels.second, outcome, weight)
+        return Duels(duels.contexts, duels.first, duels.second, outcome, weight)
 
     def _as_stored(self, snapshot: Snapshot, problem: Problem, after: int) -> tuple[Duels, int]:
         """The answers as duels, and how many of them are to a duel that had one already."""
@@ -277,7 +277,7 @@ class Fitter:
         played = filled, pairs[:, 0], pairs[:, 1], np.array(outcomes, float)
         if all(weight == 1 for weight in weights):
             return Duels(*played), len(weights) - len(answered)
-        return WeightedDuels(*played, np.array(weights, float)), len(weights) - len(answered)
+        return Duels(*played, np.array(weights, float)), len(weights) - len(answered)
 
 
 def _filled(numbers: np.ndarray, known: np.ndarray, spec: ContextSpec) -> Contexts:

@@ -7,17 +7,17 @@ import numpy as np
 
 from dbtorch.config.options import Count, checked
 from dbtorch.core.actions import ActionSet, Arms, Problem
-from dbtorch.core.duels import Rounds, check_array
+from dbtorch.core.arrays import check_array
+from dbtorch.core.duels import Rounds
 from dbtorch.envs import make_env
 from dbtorch.envs.base import Environment
 from dbtorch.envs.truth import Truth
-from dbtorch.regret import uniform_play
+from dbtorch.learners.greedy import uniform_pairs
+from dbtorch.regret import RegretMeter
 from dbtorch.testing.expectations import (
     checking,
     expect,
     expect_metrics,
-    expect_play,
-    random_pairs,
     same,
 )
 
@@ -89,7 +89,7 @@ def _first_batch(env: Environment) -> Drawn:
 def _rows(problem: Problem, batch: Drawn) -> list[tuple[Rounds, np.ndarray]]:
     """Each round, with what each action gains in it against uniform play."""
     rounds, truth = batch
-    means = uniform_play(problem, rounds)[:, None]
+    means = problem.actions.uniform(rounds)[:, None]
     gains = truth.advantages(problem, rounds, slice(0, len(rounds)), means)
     return copy.deepcopy([(rounds[row : row + 1], gains[row]) for row in range(len(rounds))])
 
@@ -108,12 +108,10 @@ def _check_problem(env: Environment) -> None:
     expect(problem.head in heads, f"The head must be one of {heads}, not {problem.head!r}.")
     checked(env.default_horizon, Count, "default_horizon")
     if isinstance(problem.hypotheses, np.ndarray):
-        if not isinstance(problem.actions, Arms):
-            outputs = problem.actions.dim
-        elif problem.head == "pairwise":
-            outputs = math.comb(problem.actions.count, 2)
-        else:
-            outputs = problem.actions.count
+        count = problem.actions.play_size
+        outputs = problem.actions.dim or (
+            math.comb(count, 2) if problem.head == "pairwise" else count
+        )
         shape = (len(problem.hypotheses), outputs, problem.context_dim + 1)
         check_array(problem.hypotheses, shape, "the hypotheses")
 
@@ -153,7 +151,7 @@ def _check_batching(env: Environment) -> None:
 def _check_outcomes(env: Environment) -> None:
     rounds, truth = _first_batch(env)
     actions, size, rng = env.problem.actions, len(rounds), np.random.default_rng(0)
-    first, second = random_pairs(actions, rounds, rng)
+    first, second = uniform_pairs(actions, rounds).sample(rng)
     rows = np.arange(size).repeat(len(NOISE))
     outcomes = truth.answer(rounds, rows, first[rows], second[rows], np.tile(NOISE, size))
     check_array(outcomes, rows.shape, "the outcomes")
@@ -171,11 +169,8 @@ def _check_outcomes(env: Environment) -> None:
 
 def _check_extras(env: Environment) -> None:
     rounds, _ = _first_batch(env)
-    expect(
-        not env.policies or isinstance(env.problem.actions, Arms),
-        "Policy regret needs K fixed arms. Leave `policies` empty.",
-    )
+    RegretMeter(env.problem, 1, env.policies)  # refuses policies that a run would refuse
     for number, policy in enumerate(env.policies):
         play = np.asarray(policy(rounds.contexts), dtype=float)
-        expect_play(play, env.problem, Rounds(rounds.contexts), f"what policy {number} gives")
-    expect_metrics(env.evaluate(lambda asked: uniform_play(env.problem, asked)), "`evaluate`")
+        env.problem.actions.check_play(play, Rounds(rounds.contexts), f"what policy {number} gives")
+    expect_metrics(env.evaluate(env.problem.actions.uniform), "`evaluate`")

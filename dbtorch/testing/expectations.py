@@ -8,11 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.core.actions import ActionSet, Ball, Box, Problem
-from dbtorch.core.duels import Rounds, check_array
 from dbtorch.errors import DbtorchError
-
-TOLERANCE = 1e-5
 
 
 def expect(condition: Any, otherwise: str) -> None:
@@ -43,33 +39,6 @@ def same(one: Any, other: Any) -> bool:
     if are_floats and np.shape(one) == np.shape(other):
         return np.allclose(one, other, rtol=1e-7, atol=1e-9, equal_nan=True)
     return np.array_equal(one, other)
-
-
-def random_pairs(actions: ActionSet, rounds: Rounds, rng: np.random.Generator) -> np.ndarray:
-    """Two available actions for each round: indices [2, B], or points [2, B, d] on the boundary."""
-    if isinstance(actions, Ball | Box):
-        return actions.best(rng.normal(size=(2, len(rounds), actions.dim)))
-    return (rng.random((2, len(rounds), actions.count)) * rounds.mask(actions.count)).argmax(2)
-
-
-def expect_play(play: Any, problem: Problem, rounds: Rounds, what: str) -> None:
-    """Raise unless `play` is probabilities [B, K] of available actions, or valid points [B, d]."""
-    actions = problem.actions
-    if isinstance(actions, Ball | Box):
-        check_array(play, (len(rounds), actions.dim), what)
-        order = 2 if isinstance(actions, Ball) else np.inf
-        reach = np.linalg.norm((play - actions.centre) / actions.radius, order, axis=1)
-        expect(reach.max() <= 1 + TOLERANCE, f"A point of {what} lies outside the action set.")
-        return
-    check_array(play, (len(rounds), actions.count), what)
-    expect(play.min() >= 0, f"There is a negative probability in {what}.")
-    total = max(play.sum(1), key=lambda total: abs(total - 1))
-    expect(abs(total - 1) <= TOLERANCE, f"A row of {what} sums to {total:.6g}, not 1.")
-    expect(
-        not play[~rounds.mask(actions.count)].any(),
-        f"An unavailable action has some probability in {what}. Honour `rounds.available`, or "
-        "refuse it with a DbtorchError.",
-    )
 
 
 def expect_metrics(metrics: Any, what: str) -> None:

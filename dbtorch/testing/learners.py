@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.core.actions import Ball, Box
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.envs import as_env, make_env
 from dbtorch.envs.base import Environment
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import make_learner
 from dbtorch.learners.base import Learner
+from dbtorch.learners.greedy import uniform_pairs
 from dbtorch.loop import as_read_by
-from dbtorch.testing.expectations import checking, expect, expect_metrics, random_pairs, same
+from dbtorch.testing.expectations import checking, expect, expect_metrics, same
 from dbtorch.testing.trial import Script, Trial
 
 HORIZON = 2000
@@ -97,7 +97,8 @@ class Contract:
         self.probe = script.rounds[:BATCH]
         self.stop = min(STOP_AT, len(script.rounds))
         self.middle = self.stop * SAVE_AT // STOP_AT
-        self.learns = learns and getattr(script.problem.actions, "count", 2) > 1
+        self.mask = script.problem.actions.mask(self.probe)
+        self.learns = learns and (self.mask is None or self.mask.shape[1] > 1)
 
     def check(self) -> None:
         stages = {
@@ -111,7 +112,7 @@ class Contract:
             "late answers and ties": self.late_answers,
             "feedback": self.feedback,
         }
-        actions = type(self.script.problem.actions).__name__.lower()
+        actions = self.script.problem.actions.kind
         for stage, check in stages.items():
             with checking(f"{type(self.prototype).__name__} on {actions}", stage):
                 check()
@@ -146,12 +147,11 @@ class Contract:
         )
 
     def unavailable_actions(self) -> None:
-        actions = self.script.problem.actions
-        if isinstance(actions, Ball | Box):
+        if self.mask is None:
             return
         # Each round leaves one action, or hides one, so that any favourite is missed somewhere.
-        alone = np.eye(actions.count, dtype=bool)
-        masks = np.vstack([alone, ~alone]) if actions.count > 1 else alone
+        alone = np.eye(self.mask.shape[1], dtype=bool)
+        masks = np.vstack([alone, ~alone]) if len(alone) > 1 else alone
         rounds = self.script.rounds[np.arange(len(masks)) % len(self.script.rounds)]
         rounds.available = masks
         if not self._refuses(rounds):
@@ -225,7 +225,7 @@ class Contract:
         """One batch of duels that the learner didn't choose: all won, all lost, or all tied."""
         rng, actions = np.random.default_rng(0), self.script.problem.actions
         rounds = self.script.rounds[rng.permutation(self.stop)]
-        first, second = random_pairs(actions, rounds, rng)
+        first, second = uniform_pairs(actions, rounds).sample(rng)
         won, lost, tied = (
             self._state_after(rounds.duels(first, second, np.full(self.stop, outcome)))
             for outcome in (1.0, 0.0, 0.5)

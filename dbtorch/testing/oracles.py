@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.core.actions import Ball, Box, HeadName
-from dbtorch.core.duels import Duels, check_array
+from dbtorch.core.actions import HeadName
+from dbtorch.core.arrays import check_array
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.envs import as_env, make_env
 from dbtorch.envs.base import Environment
 from dbtorch.errors import DbtorchError
@@ -126,9 +127,8 @@ class Contract:
 
     def _agreement(self, oracle: Oracle) -> float:
         """How far the oracle leans towards the real winners."""
-        rounds = self.duels.rounds()
-        if isinstance(self.problem.actions, Ball | Box):
-            rounds.candidates = None
+        candidates = self.problem.actions.candidates_of(self.duels.first, self.duels.second)
+        rounds = Rounds(self.duels.contexts, candidates)
         logits = self.reading.duel_logits(oracle.predict(rounds), self.duels)
         return float(np.mean(np.tanh(logits / 2) * (2 * self.duels.outcome - 1)))
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbtorch.core.actions import Ball, Box, Problem
-from dbtorch.core.duels import Duels, Rounds, check_array
+from dbtorch.core.actions import TOLERANCE, FiniteActions, Problem
+from dbtorch.core.arrays import check_array
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.learners.base import Learner
 from dbtorch.solvers.distributions import Pair, Pairs
-from dbtorch.testing.expectations import TOLERANCE, expect, expect_play
+from dbtorch.testing.expectations import expect
 
 # Rows of the script [n], and the actions chosen in them -> outcomes [n].
 Judge = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -78,18 +79,18 @@ class Trial:
             isinstance(pairs, Pairs),
             f"`choose` returned {type(pairs).__name__}, not Pairs such as ChosenPairs.",
         )
-        expect_play(pairs.mean(), problem, rounds, "the distribution that `choose` gives")
+        problem.actions.check_play(pairs.mean(), rounds, "the distribution that `choose` gives")
         pair = pairs.sample(rng)
-        if isinstance(problem.actions, Ball | Box):
-            for points in pair:
-                expect_play(points, problem, rounds, "the pairs drawn")
-        else:
+        if isinstance(problem.actions, FiniteActions):
             _expect_draw_from_table(pairs, pair, problem.actions.count)
+        else:
+            for points in pair:
+                problem.actions.check_play(points, rounds, "the pairs drawn")
         return pairs.mean().copy(), pair
 
     def recommend(self, rounds: Rounds) -> np.ndarray:
         play = self.learner.recommend(rounds)
-        expect_play(play, self.script.problem, rounds, "what `recommend` gives")
+        self.script.problem.actions.check_play(play, rounds, "what `recommend` gives")
         return play.copy()
 
 

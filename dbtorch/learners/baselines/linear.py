@@ -66,7 +66,7 @@ class LinearRival(Rival):
     def utility_regressor(self, ridge: float, loss: Loss) -> OnlineRegressor:
         """A utility for each arm, or an embedding phi that scores candidates."""
         actions, features = self.problem.actions, self.problem.context_dim + 1
-        if isinstance(actions, Candidates):
+        if actions.dim > 0:
             return OnlineRegressor("embedding", actions.dim, features, ridge, loss)
         return OnlineRegressor("utility", self.count, features, ridge, loss)
 

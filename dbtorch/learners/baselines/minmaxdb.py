@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbtorch.config.options import Positive
-from dbtorch.core.actions import Arms, Problem
+from dbtorch.core.actions import Problem
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.core.prediction import Estimates
 from dbtorch.learners.baselines.linear import LinearRival
@@ -31,7 +31,7 @@ class MinMaxDB(LinearRival):
 
     def start(self, problem: Problem, horizon: int, seed: int) -> None:
         super().start(problem, horizon, seed)
-        if isinstance(problem.actions, Arms) and problem.head == "pairwise":
+        if problem.actions.dim == 0 and problem.head == "pairwise":
             pairs = math.comb(self.count, 2)
             self.regressor = OnlineRegressor("pairwise", pairs, problem.context_dim + 1, self.ridge)
         else:

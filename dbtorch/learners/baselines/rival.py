@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.actions import Arms, Problem
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.errors import DbtorchError
 from dbtorch.learners.base import Learner
@@ -25,8 +25,7 @@ class Rival(Learner):
 
     def start(self, problem: Problem, horizon: int, seed: int) -> None:
         super().start(problem, horizon, seed)
-        assert isinstance(problem.actions, Arms | Candidates)
-        self.count = problem.actions.count
+        self.count = problem.actions.play_size
 
     def state_dict(self) -> State:
         return {name: copy.copy(getattr(self, name)) for name in self.learned}

@@ -7,8 +7,9 @@ import numpy as np
 
 from dbtorch.config.options import OpenFraction, Positive
 from dbtorch.core.actions import Problem
+from dbtorch.core.arrays import check_array
 from dbtorch.core.contexts import Contexts, count, flatten
-from dbtorch.core.duels import Duels, Rounds, check_array
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.errors import DbtorchError
 from dbtorch.learners.baselines.rival import Rival, among_available, each_duel, softmax
 from dbtorch.oracles.heads import HEADS

@@ -1,15 +1,14 @@
 """The planner, which is ours: it buys information where that saves more regret than it costs."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.core.actions import Ball, Box, Problem
+from dbtorch.core.actions import ContinuousActions, Problem
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.learners.greedy import uniform_pairs
-from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
+from dbtorch.learners.oracle_learner import OracleLearner, pairs_from
 from dbtorch.learners.planner.objectives import of_regret
 from dbtorch.learners.planner.plans import Plan
 from dbtorch.learners.planner.recoupling import recouple
@@ -71,21 +70,21 @@ class Planner(OracleLearner):
         return epoch, max(1, min(left, self.schedule.window or left))
 
     def choose(self, rounds: Rounds, rng: np.random.Generator) -> Pairs:
-        oracle, plan, on_points = (
-            self.oracle,
-            self._plan,
-            isinstance(self.problem.actions, Ball | Box),
-        )
-        if not oracle.is_fitted:
+        if not self.oracle.is_fitted:
             return uniform_pairs(self.problem.actions, rounds)
-        if plan is None:
-            if on_points:
-                return PointPairs(*self._drawn_sides(rounds))
-            return once_per_context(self._recoupled, rounds)
-        assert isinstance(oracle, LastLayer)
-        if on_points:
-            return WeightedPointPairs(*plan.pairs(oracle, rounds), plan.shares)
-        return once_per_context(partial(plan.table, oracle), rounds)
+        return pairs_from(self.problem.actions, rounds, self._table, self._points)
+
+    def _table(self, rounds: Rounds) -> np.ndarray:
+        if self._plan is None:
+            return self._recoupled(rounds)
+        assert isinstance(self.oracle, LastLayer)
+        return self._plan.table(self.oracle, rounds)
+
+    def _points(self, actions: ContinuousActions, rounds: Rounds) -> Pairs:
+        if self._plan is None:
+            return PointPairs(*self._drawn_sides(rounds))
+        assert isinstance(self.oracle, LastLayer)
+        return WeightedPointPairs(*self._plan.pairs(self.oracle, rounds), self._plan.shares)
 
     def _drawn_sides(self, rounds: Rounds) -> list[np.ndarray]:
         draws = self._explorable.draws(rounds, draw_count(self), Thompson.width)

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from dbtorch.core.actions import Ball, Box
+from dbtorch.core.actions import ContinuousActions
 from dbtorch.core.contexts import distinct_rows
 from dbtorch.core.duels import Rounds
 from dbtorch.learners.planner.prices import Effect, mixture
@@ -66,7 +66,7 @@ class Plan:
     @classmethod
     def _search(cls, oracle: LastLayer, rounds: Rounds, root: np.ndarray) -> Search:
         mean, loadings = oracle.predict(rounds), Loadings.of(oracle.layer_features(rounds), root)
-        if isinstance(oracle.problem.actions, Ball | Box):
+        if isinstance(oracle.problem.actions, ContinuousActions):
             return PointSearch(mean, loadings, oracle.problem.actions)
         return ListSearch(mean, loadings, rounds, oracle.head == "embedding", cls.costly)
 

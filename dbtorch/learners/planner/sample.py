@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.actions import Problem
 from dbtorch.core.contexts import by_name, from_names
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.storage import State
@@ -25,21 +25,22 @@ class RoundSample:
         order = np.argsort(numbers * _GOLDEN % 1)
         kept = order[numbers[order] >= min(oldest, first_number)][:SIZE]
         old, new = kept[kept < len(self.numbers)], kept[kept >= len(self.numbers)]
-        rounds = self._offered(duels, new - len(self.numbers))
+        rounds = self._rounds_of(duels, new - len(self.numbers))
         if self.rounds is not None:
             rounds = _joined(self.rounds[old], rounds)
         self.numbers = numbers[np.append(old, new)]
         order = np.argsort(self.numbers * _GOLDEN % 1)
         self.numbers, self.rounds = self.numbers[order], rounds[order]
 
-    def _offered(self, duels: Duels, rows: np.ndarray) -> Rounds:
+    def _rounds_of(self, duels: Duels, rows: np.ndarray) -> Rounds:
         """Where a duel doesn't say what was on offer, that was all arms, or the two candidates."""
-        rounds = duels[rows].rounds() if duels._offered is None else duels._offered[rows]
-        if not isinstance(self.actions, Arms | Candidates):
-            return Rounds(rounds.contexts)
-        if rounds.candidates is None:
-            return Rounds(rounds.contexts, None, rounds.mask(self.actions.count))
-        return Rounds(rounds.contexts, rounds.candidates, rounds.mask(rounds.candidates.shape[1]))
+        if duels.offered is None:
+            kept = duels[rows]
+            rounds = Rounds(kept.contexts, self.actions.candidates_of(kept.first, kept.second))
+        else:
+            rounds = duels.offered[rows]
+        rounds.available = self.actions.mask(rounds)
+        return rounds
 
     def state(self) -> State:
         rounds = self.rounds

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from dbtorch.core.actions import Ball, Box
+from dbtorch.core.actions import Ball, ContinuousActions
 from dbtorch.core.duels import Rounds
 from dbtorch.learners.planner import kernels
 from dbtorch.learners.planner.whitening import FLOAT, Loadings
@@ -111,7 +111,7 @@ class ListSearch(Search):
 class PointSearch(Search):
     """Steps either way from the best point of a ball or box."""
 
-    def __init__(self, mean: np.ndarray, loadings: Loadings, actions: Ball | Box) -> None:
+    def __init__(self, mean: np.ndarray, loadings: Loadings, actions: ContinuousActions) -> None:
         super().__init__(mean, loadings)
         self.actions = actions
         # In one dimension a ball is a box.
