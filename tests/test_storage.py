@@ -28,7 +28,7 @@ def test_a_damaged_file_is_named(length):
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        patch.setattr(storage.npz, "FORMAT", storage.FORMAT + 1)
         data = storage.to_bytes({})
     with pytest.raises(DbtorchError, match="Upgrade"):
         storage.from_bytes(data, "mine")

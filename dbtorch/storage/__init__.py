@@ -1,129 +1,17 @@
-"""Saved state: a tree of JSON values and arrays in one versioned `.npz`, with nothing pickled."""
+"""What dbtorch writes to disk, and how it reads what earlier releases wrote."""
 
-import io
-import json
-import os
-import sys
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import IO, Any
+from dbtorch.storage.atomic import replacing, sync_folder, write_text
+from dbtorch.storage.npz import FORMAT, State, decoding, from_bytes, load, save, to_bytes
 
-import numpy as np
-
-from dbtorch.errors import DbtorchError
-
-FORMAT = 2
-State = dict[str, Any]
-_DAMAGED = "is damaged, or wasn't written by dbtorch."
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write to a file that takes `path`'s place only once it is complete."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            _sync(file.fileno())
-        partial.replace(path)
-        sync_folder(path.parent)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _sync(descriptor: int) -> None:
-    os.fsync(descriptor)
-    if sys.platform == "darwin":  # where fsync leaves the data in the drive's own cache
-        import fcntl
-
-        with suppress(OSError):
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-
-
-def sync_folder(folder: Path) -> None:
-    """Make a new name in `folder` outlast a power loss, on systems that can."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            _sync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def write_text(path: Path, text: str) -> None:
-    """Replace `path` atomically with `text` in UTF-8."""
-    with replacing(path) as file:
-        file.write(text.encode())
-
-
-def save(path: Path, state: State) -> None:
-    """Replace `path` atomically with `state`, in the layout that docs/formats.md describes."""
-    with replacing(path) as file:
-        _write(file, state)
-
-
-def load(path: Path) -> State:
-    """The state that `save` wrote. A damaged file or a newer format is a `DbtorchError`."""
-    with path.open("rb") as file:
-        return _read(file, str(path))
-
-
-@contextmanager
-def decoding(source: object) -> Iterator[None]:
-    """Report a missing key or a wrong type inside the block as damage to the file `source`."""
-    try:
-        yield
-    except DbtorchError:
-        raise
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-        raise DbtorchError(f"{source} {_DAMAGED} ({type(error).__name__}: {error})") from error
-
-
-def to_bytes(state: State) -> bytes:
-    """What `save` would write, for storing inside another file."""
-    _write(file := io.BytesIO(), state)
-    return file.getvalue()
-
-
-def from_bytes(data: bytes, source: str) -> State:
-    """The state that `to_bytes` gave `data` for. Errors name `source`."""
-    return _read(io.BytesIO(data), source)
-
-
-def _write(file: IO[bytes], state: State) -> None:
-    arrays: dict[str, Any] = {}
-
-    def set_aside(value: object) -> object:
-        if isinstance(value, np.generic):
-            return value.item()
-        if isinstance(value, np.ndarray) and value.dtype != object:
-            arrays[name := f"array{len(arrays)}"] = value
-            return {"__array__": name}
-        raise DbtorchError(
-            f"Can't save a {type(value).__name__}: state may hold only numpy arrays, numbers, "
-            "strings, None, lists and dicts."
-        )
-
-    tree = json.dumps({"format": FORMAT, "state": state}, default=set_aside)
-    np.savez(file, tree=np.frombuffer(tree.encode(), np.uint8), **arrays)
-
-
-def _read(file: IO[bytes], source: str) -> State:
-    try:
-        with np.load(file, allow_pickle=False) as arrays:
-            tree = json.loads(
-                arrays["tree"].tobytes(),
-                object_hook=lambda node: arrays[node["__array__"]] if "__array__" in node else node,
-            )
-        version, state = tree["format"], tree["state"]
-        is_newer = version > FORMAT
-    except Exception:  # zipfile, zlib and numpy have a dozen ways to say so
-        raise DbtorchError(f"{source} {_DAMAGED}") from None
-    if is_newer:
-        raise DbtorchError(
-            f"{source} has format {version}, and this dbtorch reads up to {FORMAT}. Upgrade it."
-        )
-    return state
+__all__ = [
+    "FORMAT",
+    "State",
+    "decoding",
+    "from_bytes",
+    "load",
+    "replacing",
+    "save",
+    "sync_folder",
+    "to_bytes",
+    "write_text",
+]
