@@ -10,6 +10,7 @@ import numpy as np
 
 from dbtorch import storage
 from dbtorch.config.options import Device, checked, checked_path
+from dbtorch.config.registry import Registry
 from dbtorch.core.actions import Arms, Candidates, Problem
 from dbtorch.core.contexts import Contexts
 from dbtorch.core.duels import Rounds
@@ -39,6 +40,16 @@ class Encoder(Protocol):
     def state(self) -> storage.State: ...
 
 
+# By the `kind` in an encoder's state.
+ENCODERS: Registry[Encoder] = Registry(
+    "encoder",
+    {
+        "table": "dbtorch.data.encoders.contexts:ContextEncoder",
+        "study": "dbtorch.study.policy_encoder:PolicyEncoder",
+    },
+)
+
+
 class Policy:
     """Recommends and predicts for new contexts, without exploring."""
 
@@ -48,16 +59,17 @@ class Policy:
         encoder: Encoder | None,
         candidate_encoder: Encoder | None = None,
         device: str = "auto",
+        active: Mapping[str, bool] | None = None,
+        router: Router | None = None,
     ) -> None:
-        """`device` is where texts are embedded."""
+        """`device` is where texts are embedded.
+
+        A study's policy has its arms' names and whether each is `active`, and any `router`.
+        """
         self._learner, self._device = learner, device
         self._encoder, self._candidate_encoder = encoder, candidate_encoder
-        self._active: dict[str, bool] = {}
-        self._router: Router | None = None
-
-    def _serve(self, active: Mapping[str, bool], router: Router | None) -> None:
-        """For a study's policy: its arms' names, whether each is active, and any costs."""
-        self._active, self._router = {name: bool(on) for name, on in active.items()}, router
+        self._active = {name: bool(on) for name, on in (active or {}).items()}
+        self._router = router
 
     @classmethod
     def of(cls, learner: Learner, env: "Environment") -> "Policy":
@@ -257,22 +269,18 @@ def load_policy(
             learner.device = device
         learner.start(Problem.from_state(state["problem"]), state["horizon"], seed=0)
         learner.load_state_dict(state["learned"])
-        encoders = [_encoder(state.get(key)) for key in ("encoder", "candidate_encoder")]
-        policy = Policy(
-            learner, encoders[0], encoders[1], device or description.get("device", "auto")
+        return Policy(
+            learner,
+            _encoder(state["encoder"]),
+            _encoder(state["candidate_encoder"]),
+            device or description.get("device", "auto"),
+            dict(state["active"]),
+            state["router"] and Router(**state["router"]),
         )
-        router = state.get("router")
-        policy._serve(dict(state.get("active", ())), router and Router(**router))
-    return policy
 
 
 def _encoder(state: storage.State | None) -> Encoder | None:
     if state is None:
         return None
-    if "form" in state:
-        from dbtorch.study.policy_encoder import PolicyEncoder
-
-        return PolicyEncoder.from_state(state)
-    from dbtorch.data.encoders.contexts import ContextEncoder
-
-    return ContextEncoder.from_state(state)
+    kind: Any = ENCODERS.factory(state["kind"])
+    return kind.from_state(state)

@@ -1,7 +1,10 @@
 """What earlier releases stored opens, and goes on. fixtures/make_stored.py wrote the archives."""
 
 import json
+import sqlite3
 import zipfile
+from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,9 @@ import pandas as pd
 import pytest
 
 import dbtorch
+from dbtorch import storage
+from dbtorch.storage.migrations import descriptions
+from dbtorch.study.config import StudyConfig
 from tests.fixtures import own_code
 
 ARCHIVES = sorted(Path(__file__).with_name("fixtures").glob("format-*.zip"))
@@ -44,6 +50,14 @@ def net_of(case):
     return getattr(own_code, case["net"]) if case["net"] else None
 
 
+def keys(tree, path=()):
+    """The path of every key, and the shape of every prior, which has grown."""
+    if not isinstance(tree, dict | list):
+        return {(*path, np.shape(tree))} if path[-1] == "prior_precision" else set()
+    branches = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    return {found for key, part in branches for found in [(*path, key), *keys(part, (*path, key))]}
+
+
 @pytest.mark.parametrize(("archive", "name", "case"), cases("runs"))
 def test_a_policy_recommends_the_same_and_a_checkpoint_goes_on(train, archive, name, case):
     unpack(archive, folder := f"runs/{name}/")
@@ -53,6 +67,8 @@ def test_a_policy_recommends_the_same_and_a_checkpoint_goes_on(train, archive, n
     policy.save("again")
     again = dbtorch.load_policy("again", net=net_of(case)).recommend_many(**case["question"])
     np.testing.assert_array_equal(again, found)
+    migrated, written = (storage.load(Path(one, "policy.npz")) for one in (folder, "again"))
+    assert keys(migrated) == keys(written)
 
     code, text = train(case["line"], f"out={folder}", "resume=true")
     assert code == 0, text
@@ -66,15 +82,35 @@ def test_a_policy_recommends_the_same_and_a_checkpoint_goes_on(train, archive, n
     assert regret.loc[140] == pytest.approx(case["regret"], rel=tolerance)
 
 
+def migrated_parts(path):
+    with closing(sqlite3.connect(path)) as database:
+        settings, form = map(
+            json.loads, database.execute("SELECT settings, form FROM study").fetchone()
+        )
+        *_, model = database.execute("SELECT * FROM model").fetchone()
+    descriptions.settings(settings)
+    descriptions.encoding(form)
+    return settings, form, storage.from_bytes(model, path)
+
+
 @pytest.mark.parametrize(("archive", "name", "case"), cases("studies"))
 def test_a_study_recommends_the_same_and_goes_on(tmp_path, monkeypatch, archive, name, case):
     monkeypatch.chdir(tmp_path)
     unpack(archive, path := f"studies/{name}.db")
+    before = Path(path).read_bytes()
     study = dbtorch.Study.open(path, net_of(case))
     contexts, candidates = case["contexts"], case["candidates"]
     for context, expected in zip(contexts, case["recommended"], strict=True):
         assert study.recommend(context, candidates) == pytest.approx(expected, abs=1e-5)
     assert [vars(duel) for duel in study.pending()] == [case["pending"]]
+    assert Path(path).read_bytes() == before
+    study.policy().save("policy")
+    settings, form, model = migrated_parts(path)
+    written = storage.load(Path("policy/policy.npz"))
+    assert keys(model) == keys({key: written[key] for key in model})
+    assert keys(form) == keys(written["encoder"]["form"])
+    assert keys(settings["learner"]) == keys(written["learner"])
+    assert settings.keys() == {field.name for field in fields(StudyConfig)}
     duel = study.ask(contexts[-1], candidates)
     assert vars(duel) == case["next"] | {"probability": pytest.approx(case["next"]["probability"])}
 

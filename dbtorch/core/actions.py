@@ -408,5 +408,5 @@ class Problem:
     def from_state(cls, state: dict[str, Any]) -> "Problem":
         actions = ACTION_SETS[state["kind"]](**state["actions"])
         fields = {name: state[name] for name in ("context_dim", "head", "hypotheses", "norm_bound")}
-        spec = ContextSpec.from_state(state["contexts"]) if state.get("contexts") else None
+        spec = ContextSpec.from_state(state["contexts"]) if state["contexts"] else None
         return cls(actions, **fields, contexts=spec)

@@ -17,7 +17,6 @@ from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners.base import Learner
 from dbtorch.learners.buffer import Buffer
 from dbtorch.learners.schedules import SCHEDULES, Paper
-from dbtorch.oracles import format1
 from dbtorch.oracles.base import FitFailed, LastLayer, Oracle, Posterior
 from dbtorch.oracles.calibration import Calibration, Corrected
 from dbtorch.oracles.heads import HEADS
@@ -232,11 +231,8 @@ class OracleLearner(Learner):
     def load_state_dict(self, state: State) -> None:
         self.seed, self.fitted_rounds = state["seed"], state["fitted_rounds"]
         self.epoch, self.epoch_start = state["epoch"], state["epoch_start"]
-        self.calibration = Calibration(**state.get("calibration", {}))
-        if "fitted_oracle" in state:
-            fitted = state["fitted_oracle"]
-        else:
-            fitted = format1.upgraded(state["oracle"], self.problem.actions.dim > 0)
+        self.calibration = Calibration(**state["calibration"])
+        fitted = state["fitted_oracle"]
         self.oracle.is_fitted = fitted is not None
         if fitted is not None:
             self.oracle.restore(fitted)

@@ -11,9 +11,9 @@ import numpy as np
 
 from dbtorch.errors import DbtorchError
 from dbtorch.storage.atomic import replacing
+from dbtorch.storage.migrations import FORMAT, migrate
+from dbtorch.storage.trees import State
 
-FORMAT = 2
-State = dict[str, Any]
 _DAMAGED = "is damaged, or wasn't written by dbtorch."
 
 
@@ -24,7 +24,7 @@ def save(path: Path, state: State) -> None:
 
 
 def load(path: Path) -> State:
-    """The state that `save` wrote. A damaged file or a newer format is a `DbtorchError`."""
+    """What `save` wrote, in today's format. A damaged or newer file is a `DbtorchError`."""
     with path.open("rb") as file:
         return _read(file, str(path))
 
@@ -84,4 +84,6 @@ def _read(file: IO[bytes], source: str) -> State:
         raise DbtorchError(
             f"{source} has format {version}, and this dbtorch reads up to {FORMAT}. Upgrade it."
         )
+    with decoding(source):
+        migrate(state, version)
     return state

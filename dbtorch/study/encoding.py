@@ -177,8 +177,8 @@ class Encoding:
     def from_state(cls, state: State) -> "Encoding":
         columns = {name: Column(**column) for name, column in state["columns"].items()}
         candidate = state["candidate"] and Column(**state["candidate"])
-        tokenizer = Tokenizer(**state["tokenizer"]) if state.get("tokenizer") else None
-        return cls(columns, candidate, state["text"], tokenizer, state.get("space"))
+        tokenizer = Tokenizer(**state["tokenizer"]) if state["tokenizer"] else None
+        return cls(columns, candidate, state["text"], tokenizer, state["space"])
 
     def _vector_columns(self) -> dict[str, Column]:
         columns = self.columns.items()

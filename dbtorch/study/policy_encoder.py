@@ -29,7 +29,7 @@ class PolicyEncoder:
         return self.encoding.spec.unflatten(self.encoding.encode_contexts(plain))
 
     def state(self) -> State:
-        return {"form": asdict(self.encoding), "of_candidates": self.of_candidates}
+        return {"kind": "study", "form": asdict(self.encoding), "of_candidates": self.of_candidates}
 
     @classmethod
     def from_state(cls, state: State) -> Self:

@@ -91,6 +91,6 @@ def policy_of(fitter: Fitter, costs: Mapping[str, float] | None, max_cost: float
     candidates = PolicyEncoder(encoding, of_candidates=True) if encoding.candidate else None
     learner = copy.deepcopy(learner)
     learner._forget_duels()
-    policy = Policy(learner, PolicyEncoder(encoding), candidates, fitter.device)
-    policy._serve(snapshot.arms, router)
-    return policy
+    return Policy(
+        learner, PolicyEncoder(encoding), candidates, fitter.device, snapshot.arms, router
+    )

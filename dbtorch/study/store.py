@@ -13,6 +13,7 @@ import numpy as np
 
 from dbtorch.core.names import replace_surrogates
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError
+from dbtorch.storage.migrations import descriptions
 from dbtorch.study import database
 from dbtorch.study.config import StudyConfig
 from dbtorch.study.encoding import Encoding
@@ -84,7 +85,8 @@ class Store:
         database.check_file(path)
         with database.transaction(path) as connection, database.decoding(path):
             (config,) = connection.execute("SELECT settings FROM study").fetchone()
-            self.config = StudyConfig(**json.loads(config))
+            descriptions.settings(settings := json.loads(config))
+            self.config = StudyConfig(**settings)
 
     @classmethod
     def create(
@@ -203,7 +205,9 @@ class Transaction:
         goal = Goal(**json.loads(added[0])) if added and added[0] else Goal()
         arms = dict(self._execute("SELECT name, NOT retired FROM arms ORDER BY number"))
         fit = Fit(*self._one(f"SELECT {', '.join(Fit._fields)} FROM model"))
-        encoding = encoding and Encoding.from_state(json.loads(encoding))
+        if encoding:
+            descriptions.encoding(form := json.loads(encoding))
+            encoding = Encoding.from_state(form)
         # Unlike the highest number in use, this doesn't fall when an answer is retracted.
         (last,) = self._one("SELECT seq FROM sqlite_sequence WHERE name = 'answers'") or [0]
         return Snapshot(encoding, arms, answers, last, revision, fit, goal)

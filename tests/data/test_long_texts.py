@@ -72,7 +72,9 @@ def test_a_run_from_format_1_goes_on_with_its_own_encoding(train, monkeypatch):
         assert train(line)[0] == 143
     state = storage.load(path := Path("run/checkpoints/seed-0.npz"))
     assert state.pop("embedder").startswith("whole:")
-    storage.save(path, state)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage.npz, "FORMAT", 1)
+        storage.save(path, state)
     assert train(line, "resume=true")[0] == 0
     (feature,) = storage.load(Path("run/policy.npz"))["encoder"]["features"]
     assert feature["fields"]["embedder"] == DEFAULT_MODEL

@@ -99,6 +99,7 @@ class ContextEncoder:
 
     def state(self) -> State:
         return {
+            "kind": "table",
             "features": [
                 {"kind": type(feature).__name__.lower(), "fields": asdict(feature)}
                 for feature in self.features
@@ -109,7 +110,7 @@ class ContextEncoder:
     @classmethod
     def from_state(cls, state: State) -> "ContextEncoder":
         features = [FEATURES[saved["kind"]](**saved["fields"]) for saved in state["features"]]
-        return cls(features, Tokenizer(**state["tokenizer"]) if state.get("tokenizer") else None)
+        return cls(features, Tokenizer(**state["tokenizer"]) if state["tokenizer"] else None)
 
 
 @dataclass(frozen=True)

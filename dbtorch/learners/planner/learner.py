@@ -97,7 +97,10 @@ class Planner(OracleLearner):
         return recouple(shares, duel_weight(logits, variances) * variances)
 
     def policy_state(self) -> State:
-        return super().policy_state() | {"plan": self._plan and dict(vars(self._plan))}
+        return super().policy_state() | {
+            "plan": self._plan and dict(vars(self._plan)),
+            "sample": {},
+        }
 
     def state_dict(self) -> State:
         return super().state_dict() | {"sample": self._sample.state()}
@@ -105,4 +108,4 @@ class Planner(OracleLearner):
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._plan = state["plan"] and Plan(**state["plan"])
-        self._sample.restore(state.get("sample", {}))
+        self._sample.restore(state["sample"])
