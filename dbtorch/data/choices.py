@@ -7,23 +7,16 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.core.names import is_id, keyword
+from dbtorch.data.columns import (
+    CANDIDATE_SCORE_COLUMNS,
+    PROMPT_COLUMNS,
+    QUESTION_ID_COLUMNS,
+    RANK_COLUMNS,
+    RESPONSE_COLUMNS,
+)
 from dbtorch.data.io.table import Table
 from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError, warn
-
-QUESTION_IDS = ("qid", "queryid", "promptid", "questionid", "groupid", "group")
-PROMPTS = ("prompt", "question", "query", "instruction")
-RESPONSES = (
-    "response",
-    "answer",
-    "completion",
-    "output",
-    "candidate",
-    "document",
-    "passage",
-    "text",
-)
-SCORES = ("score", "relevance", "rating", "reward", "label", "rank")
 
 
 @dataclass(frozen=True)
@@ -37,7 +30,7 @@ class ChoiceRows:
     context: list[str]
 
     def warn_if_ranks(self, lower_is_better: bool | None) -> None:
-        if lower_is_better is None and keyword(self.score) in ("rank", "ranking"):
+        if lower_is_better is None and keyword(self.score) in RANK_COLUMNS:
             warn(
                 f"{self.questions.source} seems to hold ranks, but the higher number wins. If 1 is "
                 "best, add env.lower_is_better=true; if not, env.lower_is_better=false."
@@ -54,9 +47,13 @@ def read_choices(
     """Rows of one question with the same `features` are one candidate, with their mean score."""
     guessed = not features or context is None
     ids = [*map(table.column, ids)] or [
-        _only(table, QUESTION_IDS, "id", "the question", fallback=PROMPTS)
+        _only(table, QUESTION_ID_COLUMNS, "id", "the question", fallback=PROMPT_COLUMNS)
     ]
-    score = table.column(score) if score else _only(table, SCORES, "score", "the score")
+    score = (
+        table.column(score)
+        if score
+        else _only(table, CANDIDATE_SCORE_COLUMNS, "score", "the score")
+    )
     table = table.without(np.isnan(table.numbers(score)), "with no score")
     for column in ids:
         table.refuse(column, table.texts(column) == "", "needs a value. Fill it in.")
@@ -68,7 +65,9 @@ def read_choices(
 
     free = [column for column in table.columns if column != score]
     if context is None:
-        context = [name for name in free if keyword(name) in PROMPTS and not varies(name).any()]
+        context = [
+            name for name in free if keyword(name) in PROMPT_COLUMNS and not varies(name).any()
+        ]
     context = [*map(table.column, context)]
     features = [*map(table.column, features)] or _features(
         table, [name for name in free if name not in context and varies(name).any()]
@@ -122,9 +121,9 @@ def _only(
 def _features(table: Table, varying: Sequence[str]) -> list[str]:
     """The column of responses, or else the numbers that differ between a question's rows."""
     numeric = [name for name in varying if table.numeric_share(name) > 0.5]
-    texts = [name for name in varying if keyword(name) in RESPONSES and name not in numeric]
+    texts = [name for name in varying if keyword(name) in RESPONSE_COLUMNS and name not in numeric]
     if found := texts or [
-        name for name in numeric if not is_id(name) and keyword(name) not in SCORES
+        name for name in numeric if not is_id(name) and keyword(name) not in CANDIDATE_SCORE_COLUMNS
     ]:
         return found
     raise DbtorchError(

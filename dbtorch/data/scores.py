@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.core.names import caseless, check_distinct, is_id, keyword, places_of
+from dbtorch.data.columns import ARM_COLUMNS, ROUND_COLUMNS, SCORE_COLUMNS
 from dbtorch.data.io.table import Table, share_of_numbers
 from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError, warn
 
-ARM_COLUMNS = ("arm", "model", "model_name", "model_id", "system", "method", "algorithm", "agent")
-SCORE_COLUMNS = ("score", "value", "reward", "rating", "rank", "accuracy", "correct", "performance")
-_ROUND_COLUMNS = ("prompt", "question", "query", "task", "dataset", "instance", "example", "item")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average", "avg", "overall")
 
 
@@ -143,7 +141,7 @@ def _score_column(table: Table, taken: Sequence[str]) -> str:
 def _round_columns(table: Table, arm: str, score: str, context: Sequence[str]) -> list[str]:
     """The columns that tell a long table's rounds apart, with values that several arms share."""
     others = [column for column in table.columns if column not in (arm, score)]
-    named = [name for name in others if is_id(name) or keyword(name) in _ROUND_COLUMNS]
+    named = [name for name in others if is_id(name) or keyword(name) in ROUND_COLUMNS]
     for columns in (named, others if len(others) == 1 else context):
         shared = [
             column

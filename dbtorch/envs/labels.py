@@ -12,6 +12,7 @@ from dbtorch.core.actions import Arms, Problem
 from dbtorch.core.contexts import as_contexts, count
 from dbtorch.core.duels import Rounds
 from dbtorch.core.names import as_list, check_distinct, is_id, keyword
+from dbtorch.data.columns import LABEL_COLUMNS
 from dbtorch.data.encoders.arrays import ArrayContexts, read_arrays
 from dbtorch.data.encoders.contexts import RowContexts
 from dbtorch.data.io.reading import Source, read_table
@@ -20,8 +21,6 @@ from dbtorch.data.limits import check_limit
 from dbtorch.envs.tables import Replay
 from dbtorch.envs.truth import Scores
 from dbtorch.errors import DbtorchError, suggest, warn
-
-LABEL_COLUMNS = ("label", "labels", "class", "target", "y")
 
 
 class Labels(Replay):

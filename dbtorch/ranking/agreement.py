@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dbtorch.data.columns import ITEM_COLUMNS, TURN_COLUMNS
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.votes.log import Votes
-from dbtorch.ranking.covariates import PROMPT_COLUMNS, cluster_codes
+from dbtorch.ranking.covariates import cluster_codes
 from dbtorch.ranking.results import Agreement
 
 
@@ -15,7 +16,7 @@ def same_duels(table: Table, votes: Votes, more: Sequence[np.ndarray]) -> np.nda
 
     `more` holds further codes [N] that tell prompts apart. The result is None if nothing does.
     """
-    columns = table.find_all([*PROMPT_COLUMNS, "turn"])
+    columns = table.find_all(ITEM_COLUMNS + TURN_COLUMNS)
     if not (prompts := [*more, *(cluster_codes(table, column) for column in columns)]):
         return None
     return joint_codes([*prompts, *np.sort([votes.first, votes.second], 0)])

@@ -8,18 +8,13 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.core.names import as_list, keyword
+from dbtorch.data.columns import ITEM_COLUMNS, RATER_COLUMNS
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.votes.log import Votes
 from dbtorch.errors import DbtorchError, warn
 
 SIDE, BLANK = "side", "(blank)"
 MAX_CLUSTER_COLUMNS = 3
-_PROMPTS = ("prompt", "question", "query", "instruction", "conversation", "pair", "item", "task")
-_RATERS = ("rater", "judge", "annotator", "worker", "user", "voter", "labeler", "reviewer")
-PROMPT_COLUMNS, RATER_COLUMNS = (
-    tuple(f"{word}{ending}" for word in words for ending in ("_id", ""))
-    for words in (_PROMPTS, _RATERS)
-)
 # A column makes clusters if the average vote shares its value with this many others.
 _MIN_SHARING = 0.5
 _MARKDOWN = {
@@ -88,7 +83,7 @@ def cluster_codes(table: Table, column: str) -> np.ndarray:
 
 def unnamed_clusters(table: Table, named: dict[str, np.ndarray]) -> list[str]:
     """Columns of prompts or raters that repeat, and that no named cluster covers."""
-    wanted = set(map(keyword, PROMPT_COLUMNS + RATER_COLUMNS))
+    wanted = set(map(keyword, ITEM_COLUMNS + RATER_COLUMNS))
     found: dict[str, np.ndarray] = {}
     for column in (name for name in table.columns if keyword(name) in wanted):
         sizes = np.bincount(codes := cluster_codes(table, column))

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dbtorch.core.names import caseless, is_id
+from dbtorch.core.names import caseless
+from dbtorch.data.columns import MAX_CATEGORIES, as_vector, count_values, guess_kind, vector_length
 from dbtorch.data.io.table import Table
 from dbtorch.data.text.embedders import choose_embedder, embed_texts, pinned
-from dbtorch.errors import DbtorchError, warn
-
-MAX_CATEGORIES = 64
+from dbtorch.errors import warn
 
 
 @dataclass
@@ -70,21 +69,12 @@ class Vector:
     def encode(self, table: Table, column: str) -> np.ndarray:
         cells = table.frame[column]
         given = cells.notna().to_numpy()
-        vectors = [_as_vector(cell) for cell in cells[given]]
+        vectors = [as_vector(cell) for cell in cells[given]]
         faulty = np.array([len(vector) != self.dim for vector in vectors], bool)
         table.take(given).refuse(column, faulty, f"should be a list of {self.dim} finite numbers.")
         encoded = np.zeros((len(table), self.dim))
         encoded[given] = np.reshape(vectors, (-1, self.dim))
         return encoded
-
-
-def _as_vector(cell: object) -> np.ndarray:
-    """`cell` as a vector, or an empty one if it isn't a list of finite numbers."""
-    try:
-        vector = np.asarray(cell, float)
-    except (TypeError, ValueError):
-        return np.empty(0)
-    return vector if vector.ndim == 1 and np.isfinite(vector).all() else np.empty(0)
 
 
 Feature = Number | Category | Text | Vector
@@ -95,27 +85,15 @@ FEATURES: dict[str, type[Feature]] = {
 
 def fit_feature(table: Table, column: str, text: str, categorical: bool) -> Feature:
     """The kind of feature that suits what `column` holds."""
-    cells = table.frame[column]
-    if dim := len(_as_vector(next(iter(cells.dropna()), None))):
-        return Vector(column, dim)
-    numeric = table.numeric_share(column)
-    coded = categorical or (numeric > 0 and (is_id(column) or cells.dtype == "category"))
-    if numeric == 1 and not coded:
+    kind = guess_kind(table, column, categorical)
+    if kind == "vector":
+        return Vector(column, vector_length(table, column))
+    if kind == "number":
         return _fit_number(table, column)
-    counts = _count_values(table, column)
-    if counts.empty:
-        raise DbtorchError(f"{table.source}: column {column!r} is blank. Leave it out.")
-    if numeric > 0.5 and not coded:
-        # Numbers with a typing error, or else categories such as 1, 2 and 3+.
-        try:
-            return _fit_number(table, column)
-        except DbtorchError as error:
-            if len(counts) > MAX_CATEGORIES:
-                raise
-            warn(f"{error} Meanwhile, the column is read as categories.")
-    elif not coded and _is_prose(counts):
+    if kind == "text":
         embedder = pinned(choose_embedder(text))
         return Text(column, embedder, embed_texts([], embedder).shape[1])
+    counts = count_values(table, column)
     if len(counts) > MAX_CATEGORIES:
         warn(
             f"{table.source}: column {column!r} has {len(counts):,} categories. All but the "
@@ -129,17 +107,3 @@ def _fit_number(table: Table, column: str) -> Number:
     varies = np.nanmax(values) > np.nanmin(values)
     scale = float(np.nanstd(values)) if varies else 1.0
     return Number(column, float(np.nanmean(values)), scale, bool(np.isnan(values).any()))
-
-
-def _count_values(table: Table, column: str) -> pd.Series:
-    codes, labels = table.labels(column, caseless)
-    return pd.Series(np.bincount(codes), labels).sort_index().drop("", errors="ignore")
-
-
-def _is_prose(counts: pd.Series) -> bool:
-    """Whether a column is text and not categories: its values are long, or seldom repeat."""
-    values = counts.index.to_series()
-    repeated = counts[counts > 1].nlargest(MAX_CATEGORIES).sum() >= counts.sum() / 2
-    phrases = values.str.count(" ").mean() >= 2
-    many = len(counts) > MAX_CATEGORIES
-    return bool(values.str.len().mean() >= 40 or (not repeated and (phrases or many)))

@@ -7,18 +7,12 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.core.names import keyword
+from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS, THINGS, WEIGHT_COLUMNS, side_names
 from dbtorch.data.io.table import Table
-from dbtorch.data.votes.outcomes import SIDES, THINGS, side_names
 from dbtorch.errors import DbtorchError, suggest, warn
 
 Pair = tuple[str, str]
 
-ARM_COLUMNS = side_names(THINGS, SIDES)
-# Here the winner is always on the first side, which says nothing of the order shown.
-DECIDED_COLUMNS = side_names(
-    THINGS, [("winner", "loser"), ("winning", "losing"), ("chosen", "rejected")]
-)
-WEIGHT_COLUMNS = ("weight", "vote_weight", "count", "n", "frequency", "freq", "num_votes", "votes")
 NO_WEIGHT = "none"
 _NAME_THEM = (
     "Give --first and --second, or --winner and --loser (env.first=COLUMN and so on, in a run)."
@@ -72,7 +66,7 @@ def arm_columns(table: Table, columns: VoteColumns) -> tuple[str, str, bool]:
         if more:
             raise DbtorchError("With a column of losers, name one column of winners.")
         return winner, table.column(columns.loser), False
-    ordered, decided = find_pairs(table, ARM_COLUMNS), find_pairs(table, DECIDED_COLUMNS)
+    ordered, decided = find_pairs(table, SIDE_COLUMNS), find_pairs(table, DECIDED_COLUMNS)
     if not ordered + decided:
         raise DbtorchError(
             f"Which columns of {table.source} name the two arms? {_NAME_THEM} "

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dbtorch.core.names import check_distinct, places_of
+from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS
 from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.limits import check_limit
 from dbtorch.data.votes.columns import (
-    ARM_COLUMNS,
-    DECIDED_COLUMNS,
     NO_WEIGHT,
     VoteColumns,
     arm_columns,
@@ -65,7 +64,7 @@ def read_votes(
     """
     columns = columns or VoteColumns()
     # Names such as `a` and `1` are as likely to be arms, so they don't mark the header.
-    usual = [name for pair in ARM_COLUMNS + DECIDED_COLUMNS for name in pair if len(name) > 1]
+    usual = [name for pair in SIDE_COLUMNS + DECIDED_COLUMNS for name in pair if len(name) > 1]
     named = (columns.first, columns.second, columns.winner, columns.loser)
     table = read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
     first, second, ordered = arm_columns(table, columns)

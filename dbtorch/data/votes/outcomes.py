@@ -6,21 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from dbtorch.core.names import caseless, keyword
+from dbtorch.data.columns import SIDES, THINGS, side_names
 from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError, warn
 
 NAMES = "names"
-# What people call the two sides, and the things on them: `model_a`, `home_team`, `left`.
-SIDES = (
-    ("a", "b"),
-    ("left", "right"),
-    ("first", "second"),
-    ("1", "2"),
-    ("home", "away"),
-    ("white", "black"),
-    ("x", "y"),
-)
-THINGS = ("model", "arm", "system", "player", "team", "item", "option", "response", "name", "")
 _TIES = ("tie", "tied", "draw", "drawn", "bothbad", "bothgood", "tiebothbad", "equal", "neither")
 # Values that mean no verdict, as when a judge failed. In chess, * is an unfinished game.
 _FAILED = (
@@ -37,16 +27,6 @@ _REMEDY = (
     "--outcomes={0} (env.outcomes=[{0}] in a run)."
 )
 _IF_FAILED = "If it is no verdict at all, leave the cell blank."
-
-
-def side_names(things: Sequence[str], sides: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Pairs of names such as (model_a, model_b) and (left_model, right_model)."""
-    return [
-        (order.format(thing, one).strip("_"), order.format(thing, other).strip("_"))
-        for one, other in sides
-        for thing in things
-        for order in ("{0}_{1}", "{1}_{0}")
-    ]
 
 
 def is_scoreline(table: Table, column: str) -> bool:

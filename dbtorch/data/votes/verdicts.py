@@ -5,17 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from dbtorch.core.names import as_list, keyword
+from dbtorch.data.columns import (
+    COUNT_WORDS,
+    SCORE_WORDS,
+    SCORELINE_COLUMNS,
+    SIDES,
+    THINGS,
+    TIE_COLUMNS,
+    TIE_COUNT_COLUMNS,
+    WINNER_COLUMNS,
+    WINNER_ENDINGS,
+    side_names,
+)
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.columns import Pair, VoteColumns, find_pairs, named_pair
-from dbtorch.data.votes.outcomes import SIDES, THINGS, is_scoreline, read_outcomes, side_names
+from dbtorch.data.votes.outcomes import is_scoreline, read_outcomes
 from dbtorch.errors import DbtorchError, suggest, warn
 
-WINNER_COLUMNS = ("winner", "outcome", "result", "choice", "preference", "vote", "verdict", "label")
-_SCORELINE_COLUMNS = ("ft", "full_time", "final_score", "score", "scoreline")
-_SCORE_WORDS = ("score", "points", "goals", "winner_model", "winner")
-_COUNT_WORDS = ("wins", "won", "votes")
-_TIE_COLUMNS = ("tie", "is_tie", "draw", "is_draw")
-_TIE_COUNT_COLUMNS = ("ties", "draws", *_TIE_COLUMNS)
 _CHOOSE = (
     "Give --winner, or --first-score and --second-score (env.winner=COLUMN and so on, in a run)."
 )
@@ -34,7 +40,7 @@ def read_verdicts(table: Table, columns: VoteColumns, sides: Pair) -> Verdicts:
     A column of verdicts is preferred to two columns of scores, unless an option asks for scores.
     """
     named = _named_scores(table, columns)
-    scores = [named] if named else _side_columns(table, sides, _SCORE_WORDS + _COUNT_WORDS)
+    scores = [named] if named else _side_columns(table, sides, SCORE_WORDS + COUNT_WORDS)
     winners = columns.winners(table)
     usual = [] if winners else _usual_winners(table, sides)
     asked_for_scores = named or (
@@ -76,11 +82,11 @@ def read_decided(table: Table, columns: VoteColumns, sides: Pair) -> Verdicts:
         warn(f"outcomes and lower_is_better have no effect, because {sides[0]!r} names the winner.")
     tied = np.zeros(len(table), bool)
     named = _named_scores(table, columns)
-    for one, other in [named] if named else _side_columns(table, sides, _SCORE_WORDS)[:1]:
+    for one, other in [named] if named else _side_columns(table, sides, SCORE_WORDS)[:1]:
         tied |= table.numbers(one) == table.numbers(other)
-    if not named and (counted := _side_columns(table, sides, _COUNT_WORDS)):
+    if not named and (counted := _side_columns(table, sides, COUNT_WORDS)):
         return _by_scores(table, VoteColumns(), sides, counted[0], named=False)
-    for column in table.find_all(_TIE_COLUMNS):
+    for column in table.find_all(TIE_COLUMNS):
         tied |= table.numbers(column) > 0
     return Verdicts(np.where(tied, 0.5, 1))
 
@@ -91,14 +97,17 @@ def _named_scores(table: Table, columns: VoteColumns) -> Pair | None:
 
 
 def _usual_winners(table: Table, sides: Pair) -> list[str]:
-    scorelines = [name for name in table.find_all(_SCORELINE_COLUMNS) if is_scoreline(table, name)]
+    scorelines = [name for name in table.find_all(SCORELINE_COLUMNS) if is_scoreline(table, name)]
     return [name for name in table.find_all(WINNER_COLUMNS) + scorelines if name not in sides]
 
 
 def _like_winners(table: Table, sides: Pair) -> list[str]:
     """Columns whose names end like a verdict's, such as `gpt4_winner`."""
-    endings = ("winner", "verdict", "preference")
-    return [name for name in table.columns if keyword(name).endswith(endings) and name not in sides]
+    return [
+        name
+        for name in table.columns
+        if keyword(name).endswith(WINNER_ENDINGS) and name not in sides
+    ]
 
 
 def _mean_outcome(
@@ -137,9 +146,9 @@ def _by_scores(
     if columns.outcomes:
         warn(f"outcomes has no effect, because the result comes from {scores}.")
     outcome = _higher_wins(table, scores, columns.lower_is_better)
-    if named or columns.lower_is_better or scores not in _side_columns(table, sides, _COUNT_WORDS):
+    if named or columns.lower_is_better or scores not in _side_columns(table, sides, COUNT_WORDS):
         return Verdicts(outcome, columns=scores)
-    counted = [*scores, *table.find_all(_TIE_COUNT_COLUMNS)[:1]]
+    counted = [*scores, *table.find_all(TIE_COUNT_COLUMNS)[:1]]
     counts = np.zeros((len(table), 3))
     for place, column in enumerate(counted):
         counts[:, place] = np.nan_to_num(table.numbers(column))

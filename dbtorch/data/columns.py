@@ -1,0 +1,141 @@
+"""What a table's columns hold: the names that readers recognise, and the guess of a column's kind.
+
+Names match whatever their case and spacing.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from dbtorch.core.names import caseless, is_id
+from dbtorch.data.io.table import Table
+from dbtorch.errors import DbtorchError, warn
+
+Kind = Literal["number", "category", "text", "vector"]
+MAX_CATEGORIES = 64
+
+
+def side_names(things: Sequence[str], sides: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Pairs of names such as (model_a, model_b) and (left_model, right_model)."""
+    return [
+        (order.format(thing, one).strip("_"), order.format(thing, other).strip("_"))
+        for one, other in sides
+        for thing in things
+        for order in ("{0}_{1}", "{1}_{0}")
+    ]
+
+
+def _with_ids(*words: str) -> tuple[str, ...]:
+    return tuple(f"{word}{ending}" for word in words for ending in ("_id", ""))
+
+
+PROMPT_COLUMNS = ("prompt", "question", "query", "instruction")
+
+# A log of votes, with a row for each duel
+
+# What people call the two sides, and the things on them: `model_a`, `home_team`, `left`.
+SIDES = (
+    ("a", "b"),
+    ("left", "right"),
+    ("first", "second"),
+    ("1", "2"),
+    ("home", "away"),
+    ("white", "black"),
+    ("x", "y"),
+)
+THINGS = ("model", "arm", "system", "player", "team", "item", "option", "response", "name", "")
+SIDE_COLUMNS = side_names(THINGS, SIDES)
+# Here the winner is always on the first side, which says nothing of the order shown.
+DECIDED_COLUMNS = side_names(
+    THINGS, [("winner", "loser"), ("winning", "losing"), ("chosen", "rejected")]
+)
+WINNER_COLUMNS = ("winner", "outcome", "result", "choice", "preference", "vote", "verdict", "label")
+WINNER_ENDINGS = ("winner", "verdict", "preference")  # as in `gpt4_winner`
+SCORELINE_COLUMNS = ("ft", "full_time", "final_score", "score", "scoreline")
+# With a side's name, as in `home_goals` and `wins_a`.
+SCORE_WORDS = ("score", "points", "goals", "winner_model", "winner")
+COUNT_WORDS = ("wins", "won", "votes")
+TIE_COLUMNS = ("tie", "is_tie", "draw", "is_draw")
+TIE_COUNT_COLUMNS = ("ties", "draws", *TIE_COLUMNS)
+WEIGHT_COLUMNS = ("weight", "vote_weight", "count", "n", "frequency", "freq", "num_votes", "votes")
+# What several votes may share: what was voted on, and who voted.
+ITEM_COLUMNS = _with_ids(*PROMPT_COLUMNS, "conversation", "pair", "item", "task")
+TURN_COLUMNS = ("turn",)
+RATER_COLUMNS = _with_ids(
+    "rater", "judge", "annotator", "worker", "user", "voter", "labeler", "reviewer"
+)
+
+# A table of scores, with a row for each arm in each round
+
+ARM_COLUMNS = ("arm", "model", "model_name", "model_id", "system", "method", "algorithm", "agent")
+SCORE_COLUMNS = ("score", "value", "reward", "rating", "rank", "accuracy", "correct", "performance")
+ROUND_COLUMNS = ("prompt", "question", "query", "task", "dataset", "instance", "example", "item")
+
+# A table of choices, with a row for each candidate of each question
+
+QUESTION_ID_COLUMNS = ("qid", "queryid", "promptid", "questionid", "groupid", "group")
+RESPONSE_COLUMNS = (
+    *("response", "answer", "completion", "output"),
+    *("candidate", "document", "passage", "text"),
+)
+CANDIDATE_SCORE_COLUMNS = ("score", "relevance", "rating", "reward", "label", "rank")
+RANK_COLUMNS = ("rank", "ranking")
+
+# A table of labels, with a row for each example
+
+LABEL_COLUMNS = ("label", "labels", "class", "target", "y")
+
+
+def guess_kind(table: Table, column: str, categorical: bool = False) -> Kind:
+    """What `column` holds. With `categorical`, numbers and texts are categories."""
+    if vector_length(table, column):
+        return "vector"
+    numeric, is_coded = table.numeric_share(column), table.frame[column].dtype == "category"
+    coded = categorical or (numeric > 0 and (is_id(column) or is_coded))
+    if numeric == 1 and not coded:
+        return "number"
+    counts = count_values(table, column)
+    if counts.empty:
+        raise DbtorchError(f"{table.source}: column {column!r} is blank. Leave it out.")
+    if numeric > 0.5 and not coded:
+        # Numbers with a typing error, or else categories such as 1, 2 and 3+.
+        try:
+            table.numbers(column)
+            return "number"
+        except DbtorchError as error:
+            if len(counts) > MAX_CATEGORIES:
+                raise
+            warn(f"{error} Meanwhile, the column is read as categories.")
+    elif not coded and _is_prose(counts):
+        return "text"
+    return "category"
+
+
+def vector_length(table: Table, column: str) -> int:
+    """How many numbers the first cell that isn't blank lists. 0 if it is no such list."""
+    return len(as_vector(next(iter(table.frame[column].dropna()), None)))
+
+
+def as_vector(cell: object) -> np.ndarray:
+    """`cell` as a vector, or an empty one if it isn't a list of finite numbers."""
+    try:
+        vector = np.asarray(cell, float)
+    except (TypeError, ValueError):
+        return np.empty(0)
+    return vector if vector.ndim == 1 and np.isfinite(vector).all() else np.empty(0)
+
+
+def count_values(table: Table, column: str) -> pd.Series:
+    codes, labels = table.labels(column, caseless)
+    return pd.Series(np.bincount(codes), labels).sort_index().drop("", errors="ignore")
+
+
+def _is_prose(counts: pd.Series) -> bool:
+    """Whether a column is text and not categories: its values are long, or seldom repeat."""
+    values = counts.index.to_series()
+    repeated = counts[counts > 1].nlargest(MAX_CATEGORIES).sum() >= counts.sum() / 2
+    phrases = values.str.count(" ").mean() >= 2
+    many = len(counts) > MAX_CATEGORIES
+    return bool(values.str.len().mean() >= 40 or (not repeated and (phrases or many)))
