@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.core.duels import Rounds
+from dbtorch.core.duels import Rounds, weights_of
 from dbtorch.core.prediction import Estimates
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.config import Runtime
@@ -81,7 +81,7 @@ class SpaceFitter(Fitter):
         if not snapshot.answers or snapshot.encoding is None:
             return fit, None
         duels, repeats = self._as_stored(snapshot, problem_of(snapshot.encoding, 0), 0)
-        outcome, weight = duels.outcome, getattr(duels, "weight", np.ones(len(duels)))
+        outcome, weight = duels.outcome, weights_of(duels)
         if (control := self.store.config.control) or repeats:
             outcome, weight = Answers.read(self.store, snapshot).corrected(control)
         if not len(outcome) == len(duels) > 0:  # one was retracted meanwhile
