@@ -12,9 +12,10 @@ from dbtorch.data.encoders.contexts import RowContexts
 from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source
 from dbtorch.data.votes.log import VoteColumns, Votes, read_votes
-from dbtorch.data.votes.tallies import Tally, differences, rows_by_group
+from dbtorch.data.votes.tallies import Tally, rows_by_group
 from dbtorch.envs.tables import TableEnvironment
 from dbtorch.envs.truth import Matrices, Truth
+from dbtorch.stats.bradley_terry import differences
 
 # How far an arm's utility in one group is expected to lie from its overall one, in log-odds.
 GROUP_SD = 0.5

@@ -6,15 +6,17 @@ import numpy as np
 from scipy.special import chdtri
 
 from dbtorch.data.votes.log import Votes
-from dbtorch.data.votes.tallies import UTILITY_SD
 from dbtorch.ranking.covariates import Circumstances
 from dbtorch.ranking.design import Design, centred_variances
 from dbtorch.ranking.reliability import Reliabilities
+from dbtorch.stats.bradley_terry import UTILITY_SD
 from dbtorch.stats.likelihoods import LOGISTIC, judged, unjudged
+from dbtorch.stats.newton import MAX_STEPS, damped_step
 
-MAX_STEPS = 100
 # A fit ends once no coefficient moves by more than this, in log-odds.
 TOLERANCE = 1e-4
+# A step this short, in log-odds, is taken without a pass over the votes to test it.
+TRUSTED_STEP = 0.25
 
 
 @dataclass(frozen=True)
@@ -92,12 +94,12 @@ def _newton_step(current: Fit) -> tuple[Fit, np.ndarray]:
     prior = np.eye(design.width) / UTILITY_SD**2
     covariance = np.linalg.inv(design.gram(curvatures) + prior)
     step = covariance @ (design.summed(slopes) + prior @ coefficients)
-    moved = replace(current, coefficients=coefficients - step)
-    # A long step may overshoot into the flat tails of the loss, so halve it until the loss falls.
-    while np.abs(step).max() > 0.25 and moved.loss() > current.loss():
-        step = step / 2
-        moved = replace(current, coefficients=coefficients - step)
-    return moved, covariance
+
+    def loss(moved: np.ndarray) -> float:
+        return replace(current, coefficients=moved).loss()
+
+    moved = damped_step(loss, coefficients, step, TRUSTED_STEP)
+    return replace(current, coefficients=moved), covariance
 
 
 def _with_new_reliabilities(current: Fit, covariance: np.ndarray) -> Fit:

@@ -12,7 +12,7 @@ from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.log import VoteColumns, read_votes
-from dbtorch.data.votes.tallies import Tally, differences, rows_by_group
+from dbtorch.data.votes.tallies import Tally, rows_by_group
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.ranking import judging
 from dbtorch.ranking.covariates import BLANK, Circumstances, names_in, read_circumstances
@@ -22,6 +22,7 @@ from dbtorch.ranking.patterns import first_advantage, notable_cycles
 from dbtorch.ranking.ratings import POINTS_PER_LOGIT, cautions, on_elo_scale
 from dbtorch.ranking.results import Cycle, Effect, Ranking, Rating
 from dbtorch.ranking.uncertainty import Uncertainty, rank_ranges
+from dbtorch.stats.bradley_terry import differences
 
 MAX_CATEGORIES = 200
 # Fewer effective clusters than this say little about how clusters differ.

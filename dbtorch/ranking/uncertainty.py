@@ -10,9 +10,9 @@ import scipy  # whose packages load on first use
 from scipy.special import ndtr, stdtr, stdtrit
 
 from dbtorch.data.io.table import joint_codes
-from dbtorch.data.votes.tallies import UTILITY_SD, differences
 from dbtorch.ranking.design import Design, centred_variances
 from dbtorch.ranking.fitting import Fit
+from dbtorch.stats.bradley_terry import UTILITY_SD, differences
 
 LEVEL = 0.05
 _MAX_LEVERAGE = 0.9

@@ -11,6 +11,7 @@ import numpy as np
 import scipy  # whose packages load on first use
 
 from dbtorch.stats.likelihoods import LOGISTIC
+from dbtorch.stats.newton import logistic_mode
 
 # Up to so many duels, the posterior is exact. Beyond, a sample of them spans it.
 BASIS = 400
@@ -83,31 +84,6 @@ def _moderation(variances: np.ndarray) -> np.ndarray:
     return 1 / np.sqrt(1 + np.pi / 8 * variances.clip(0))
 
 
-def _mode(
-    design: np.ndarray, outcome: np.ndarray, weight: np.ndarray, start: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Logistic regression on `design` [n, M], under a standard normal prior, by Newton's method.
-
-    Returns the best weights [M], the root of the Hessian there, and the penalised loss.
-    """
-
-    def loss(weights: np.ndarray) -> float:
-        return float(weight @ LOGISTIC.losses(design @ weights, outcome) + weights @ weights / 2)
-
-    weights = min(start, np.zeros_like(start), key=loss)
-    for _ in range(100):
-        slopes, curvatures = LOGISTIC.weighted(design @ weights, outcome, weight)
-        gradient, now = design.T @ slopes + weights, loss(weights)
-        root = np.linalg.cholesky((design.T * curvatures) @ design + np.eye(len(weights)))
-        step = scipy.linalg.cho_solve((root, True), gradient, check_finite=False)
-        if gradient @ step < 1e-9 * (1 + now):
-            break
-        while loss(weights - step) > now:
-            step /= 2
-        weights = weights - step
-    return weights, root, now
-
-
 def log_evidence(
     parameters: np.ndarray, groups: np.ndarray, duels: Evidence, start: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
@@ -118,7 +94,7 @@ def log_evidence(
     kernel = Kernel.of(parameters, groups)
     prior = kernel.between_duels(duels.sides, duels.sides)
     design = _root(prior, kernel.amplitude)
-    weights, root, loss = _mode(design, duels.outcome, duels.weight, start)
+    weights, root, loss = logistic_mode(design, duels.outcome, duels.weight, start)
     logits = design @ weights
     slopes, curvatures = LOGISTIC.weighted(logits, duels.outcome, duels.weight)
     spread = scipy.linalg.solve_triangular(root, design.T, lower=True, check_finite=False)
@@ -176,7 +152,7 @@ class Process:
         whiten = scipy.linalg.solve_triangular(prior, identity, lower=True)
         blocks = np.array_split(duels.sides, 1 + len(duels.sides) // _BLOCK)
         design = np.concatenate([kernel.between_duels(some, basis) @ whiten.T for some in blocks])
-        weights, root, _ = _mode(design, duels.outcome, duels.weight, np.zeros(len(chosen)))
+        weights, root, _ = logistic_mode(design, duels.outcome, duels.weight, np.zeros(len(chosen)))
         # Laplace's curvature vanishes at a clear win, which then seems to have taught nothing.
         # These steps average the likelihood over each logit's doubt, as a variational fit does.
         softening = np.ones(len(design))
@@ -184,7 +160,7 @@ class Process:
             variances = np.sum(scipy.linalg.solve_triangular(root, design.T, lower=True) ** 2, 0)
             softening = np.sqrt(softening * _moderation(variances))
             softened = design * softening[:, None], duels.outcome, duels.weight / softening
-            weights, root, _ = _mode(*softened, weights)
+            weights, root, _ = logistic_mode(*softened, weights)
         learned = identity - scipy.linalg.cho_solve((root, True), identity)
         return cls(kernel, basis, whiten.T @ weights, whiten.T @ learned @ whiten)
 

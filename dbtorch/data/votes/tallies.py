@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy  # whose packages load on first use
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from dbtorch.data.votes.log import Votes
+from dbtorch.stats.bradley_terry import UTILITY_SD, fit_utilities
 
-# A normal prior on utilities, in log-odds. It is wide enough to matter only where the votes
-# alone would send a utility to infinity.
-UTILITY_SD = 4.0
 # A pair's own record outweighs the model that it is shrunk towards after this many votes.
 PRIOR_VOTES = 10.0
 
@@ -40,28 +37,8 @@ class Tally:
         return self.wins + self.ties / 2
 
     def fit_utilities(self, sd: float = UTILITY_SD, offsets: np.ndarray | float = 0) -> np.ndarray:
-        """The likeliest u [K], where P(i beats j) = sigmoid(offsets_ij + u_i - u_j).
-
-        With no offsets this is the Bradley-Terry model. `sd` is that of a normal prior on u.
-        """
-        met, points, identity = self.met, self.points, np.eye(len(self.wins))
-
-        def loss(u: np.ndarray) -> tuple[float, np.ndarray]:
-            logits = offsets + differences(u)
-            value = u @ u / (2 * sd**2) - np.sum(points * log_expit(logits))
-            return value, u / sd**2 + np.sum(met * expit(logits) - points, 1)
-
-        def curvature(u: np.ndarray) -> np.ndarray:
-            return identity / sd**2 + self.information(offsets + differences(u))
-
-        return scipy.optimize.minimize(
-            loss, np.zeros(len(met)), jac=True, hess=curvature, method="trust-exact"
-        ).x
-
-    def information(self, logits: np.ndarray) -> np.ndarray:
-        """The Fisher information about utilities, were there no ties: [K, K] -> [K, K]."""
-        weights = self.met * expit(logits) * expit(-logits)
-        return np.diag(weights.sum(1)) - weights
+        """As `bradley_terry.fit_utilities`: [K]."""
+        return fit_utilities(self.points, self.met, sd, offsets)
 
     def win_rates(self, logits: np.ndarray) -> np.ndarray:
         """Each pair's own rate, shrunk towards a model's `logits`: [K, K]. Cycles survive."""
@@ -76,11 +53,6 @@ def count_pairs(votes: Votes, values: np.ndarray | float = 1) -> np.ndarray:
     """The sum of `values` [N] over the votes, for each first and second arm: [K, K]."""
     arms, weights = len(votes.arms), votes.weight * values
     return np.bincount(votes.first * arms + votes.second, weights, arms**2).reshape(arms, arms)
-
-
-def differences(utilities: np.ndarray) -> np.ndarray:
-    """u_i - u_j: [K] -> [K, K]."""
-    return utilities[:, None] - utilities
 
 
 def rows_by_group(groups: np.ndarray) -> list[np.ndarray]:
