@@ -3,7 +3,7 @@ BIN = .venv/bin
 # Seeds for each line of the figures. `make figures SEEDS=5` is the quick setting.
 SEEDS ?= 100
 
-.PHONY: run test lint docs figures bench
+.PHONY: run test lint docs conf figures bench
 
 run: .venv/.run
 	$(BIN)/python scripts/train.py +exp=inst2
@@ -18,6 +18,9 @@ lint: .venv/.dev
 
 docs: .venv/.run
 	$(BIN)/python scripts/api_reference.py
+
+conf: .venv/.run
+	$(BIN)/python scripts/write_conf.py
 
 figures: .venv/.joblib
 	$(BIN)/python scripts/figures.py --seeds $(SEEDS)

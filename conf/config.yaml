@@ -1,5 +1,4 @@
-# The built-in envs, learners, models, schedules and so on have no files here: their keys and
-# defaults come from their Python classes. `dbtorch train model=mlp --cfg job` prints them.
+# Each choice below is a file in the folder of its group, such as model/linear.yaml.
 defaults:
   - _self_
   - env: five_arms

@@ -19,15 +19,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from dbtorch.cli.main import show_warnings_plainly
-from dbtorch.cli.training import builtin_configs
+from dbtorch.cli.training.choices import CONF, choices_of
 from dbtorch.cli.training.composition import interpolated_keys, output_folders
 from dbtorch.cli.training.run_config import RunConfig
 from dbtorch.errors import DbtorchError, suggest, warn
 from dbtorch.oracles.training import LIGHTNING_OPTIONS
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries the configs inside the package, and a checkout beside it.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 _PATH_KEYS = ("out", "env.path", "env.join", "model.hypotheses", "model.source")
 _RECIPE_KEYS = ("model.estimator.", "model.optimizer.", "trainer.scheduler.")
@@ -47,7 +43,6 @@ def main(arguments: Sequence[str]) -> None:
         r"(out|run\.dir)=", " ".join(arguments)
     ):
         raise DbtorchError("resume=true needs the folder to resume: add out=DIR.")
-    builtin_configs.register()
     launch = hydra.main(str(CONF), "config", version_base="1.3")(task)
     with _as_hydras_command(arguments), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"hydra_plugins\.|hydra\._internal\.")
@@ -96,12 +91,6 @@ def task(config: DictConfig) -> float:
         raise
 
 
-def choices_of(group: str) -> list[str]:
-    """What dbtorch offers for `group=`, from Python and from `conf/`. Empty if it is no group."""
-    files = (CONF / group).glob("*.yaml") if group.isidentifier() else ()
-    return sorted([*builtin_configs.CHOICES.get(group, ()), *(file.stem for file in files)])
-
-
 def _parsable(argument: str) -> str:
     """Quote a path that Hydra's grammar can't take. For other keys, show the quoted form."""
     key, equals, value = argument.partition("=")
@@ -128,8 +117,7 @@ def _parsable(argument: str) -> str:
 def _warn_of_shadowed_configs(arguments: Sequence[str]) -> None:
     for found in re.finditer(r"(?:^|\0)(?:--config-dir|-cd)[\0=]([^\0]+)", "\0".join(arguments)):
         for file in Path(found[1]).rglob("*.yaml"):
-            relative = file.relative_to(found[1])
-            if (CONF / relative).exists() or file.stem in choices_of(str(relative.parent)):
+            if (CONF / file.relative_to(found[1])).exists():
                 warn(f"{file} is ignored, because dbtorch has a config of that name. Rename it.")
 
 

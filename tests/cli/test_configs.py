@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import hydra
 import pytest
@@ -9,15 +10,14 @@ import yaml
 from omegaconf import OmegaConf
 
 import dbtorch
-from dbtorch.cli.train import CONF, choices_of
-from dbtorch.cli.training import builtin_configs
+from dbtorch.cli.training.choices import CONF
 from dbtorch.cli.training.run_config import RunConfig
-from dbtorch.config.options import flattened
+from dbtorch.config.options import Count, flattened
 from dbtorch.learners import LEARNERS
 from dbtorch.learners.greedy import EpsilonGreedy
+from scripts import write_conf
 
-GROUPS = {*builtin_configs.CHOICES, *(file.parent.name for file in CONF.glob("*/*.yaml"))}
-FILES = sorted(f"{group}/{name}" for group in GROUPS for name in choices_of(group))
+FILES = sorted(f"{file.parent.name}/{file.stem}" for file in CONF.glob("*/*.yaml"))
 SCORES = "a,b\n1,0\n0.5,2\n"
 TABLES = {
     "routing": SCORES,
@@ -31,7 +31,6 @@ TABLES = {
 
 
 def composed(*overrides):
-    builtin_configs.register()
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         config = hydra.compose("config", list(overrides))
     return RunConfig.checked(OmegaConf.to_container(config, resolve=True))
@@ -61,18 +60,48 @@ def test_each_config_composes_and_runs(file, tmp_path):
 
 @dataclass
 class Restless(EpsilonGreedy):
-    epsilon: float = 0.7
-    itch: int = 2
+    """Never sits still."""
+
+    epsilon: float = 1e-5
+    mood: Literal["calm", "no"] = "no"
+    itch: Count | None = None
 
 
-def test_a_class_alone_gives_a_choice_its_keys_and_defaults(monkeypatch):
+def test_a_class_alone_gives_a_choice_its_file(monkeypatch):
     monkeypatch.setitem(LEARNERS.paths, "epsilon_greedy", f"{__name__}:Restless")
-    config = composed("learner=epsilon_greedy", "learner.itch=3")
-    assert config.learner == {"name": "epsilon_greedy", "epsilon": 0.7, "itch": 3}
+    assert write_conf.wanted()[CONF / "learner" / "epsilon_greedy.yaml"].splitlines() == [
+        "# Never sits still.",
+        write_conf.NOTE,
+        "name: epsilon_greedy",
+        "epsilon: 1.0e-05",
+        "mood: 'no' # calm or 'no'",
+        "itch: null # a whole number (at least 1)",
+    ]
 
 
-def test_no_file_hides_a_choice_that_python_defines():
-    assert len(FILES) == len(set(FILES))
+def test_the_files_are_current_and_none_is_stale():
+    assert write_conf.written() == write_conf.wanted(), "Run `make conf`."
+
+
+def test_writing_the_files_removes_a_stale_one_but_not_a_users_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(write_conf, "CONF", tmp_path)
+    write_conf.main()
+    text = (tmp_path / "model/mlp.yaml").read_text()
+    (tmp_path / "model/copy.yaml").write_text(text)
+    (tmp_path / "model/gone.yaml").write_text(text.replace("name: mlp", "name: gone"))
+    write_conf.main()
+    assert write_conf.written().keys() - write_conf.wanted().keys() == {
+        tmp_path / "model/copy.yaml"
+    }
+
+
+def test_a_file_can_be_copied_renamed_and_edited(train):
+    Path("mine/model").mkdir(parents=True)
+    text = (CONF / "model/mlp.yaml").read_text()
+    Path("mine/model/narrow.yaml").write_text(text.replace("width: 128", "width: 5"))
+    assert train("+exp=linear10 model=narrow horizon=5 out=run --config-dir mine")[0] == 0
+    model = yaml.safe_load(Path("run/config.yaml").read_text())["model"]
+    assert (model["name"], model["width"]) == ("mlp", 5)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +148,7 @@ def test_the_manuals_preset(train):
     )
 
 
-def test_help_lists_the_choices_of_python_and_of_files(train):
+def test_help_lists_the_choices(train):
     _, text = train("--help")
     assert "schedule: paper, paper_loglog, practical, sliding\n" in text
     assert "logger: csv, none, tensorboard, wandb\n" in text

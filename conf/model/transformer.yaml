@@ -1,0 +1,13 @@
+# A transformer, for sequences.
+# From `make conf`. To change the values, rename a copy and pass --config-dir.
+name: transformer
+head: auto # auto, pairwise, utility, embedding or reward
+loss: auto # auto, square or logistic
+l2: null # a number (above 0)
+optimizer: adamw # adam, adamw, lbfgs, sgd or {_target_: ...}
+smoothness: 2.0
+depth: 2
+width: 32
+heads: 4
+vocabulary: null # a whole number (at least 1)
+dropout: null # a number (at least 0, below 1)
