@@ -241,7 +241,7 @@ def serve(
         raise DbtorchError(
             f"Serving needs {error.name}. In your clone, run: pip install '.[serve]'"
         ) from None
-    door = server.Door.at(**address)
+    auth = server.Auth.at(**address)
     kind = (study := Study.open(path, _network(net), auto_refit=False)).describe()
     if prompts is None and (context or candidates):
         raise DbtorchError("--context and --candidates name columns of --prompts. Give that too.")
@@ -249,4 +249,4 @@ def serve(
     if prompts is not None:
         asked = Prompts.read(prompts, kind, context, candidates, least=1 + kind["distinct"])
     display = server.Display(images, markdown=not plain, show_names=show_names)
-    server.serve(study, door, server.Booth(study, display, asked, count))
+    server.serve(study, auth, server.Assignments(study, display, asked, count))

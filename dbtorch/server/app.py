@@ -15,8 +15,8 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from dbtorch.core.names import replace_surrogates
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError, StorageError
 from dbtorch.server.api import api
-from dbtorch.server.assignments import Booth
-from dbtorch.server.auth import MAX_BYTES, TOKENS, Door, Guard
+from dbtorch.server.assignments import Assignments
+from dbtorch.server.auth import MAX_BYTES, TOKENS, Auth, AuthMiddleware
 from dbtorch.server.pages import pages
 from dbtorch.server.refitting import refitting
 from dbtorch.server.schemas import MAX_BATCH
@@ -26,7 +26,7 @@ from dbtorch.study import Study
 _STATUSES = {NotFoundError: 404, ConflictError: 409, StorageError: 503}
 
 
-def make_app(study: Study, door: Door, booth: Booth) -> FastAPI:
+def make_app(study: Study, auth: Auth, assignments: Assignments) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with refitting(study):
@@ -41,14 +41,14 @@ def make_app(study: Study, door: Door, booth: Booth) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={DbtorchError: _refuse, RequestValidationError: _refuse_body},
     )
-    # This only describes the token. `Guard` checks it.
-    described = [Depends(HTTPBearer(auto_error=False))] if door.tokens else []
+    # This only describes the token. `AuthMiddleware` checks it.
+    described = [Depends(HTTPBearer(auto_error=False))] if auth.tokens else []
     app.include_router(api(study), dependencies=described)
-    app.include_router(voting(booth))
+    app.include_router(voting(assignments))
     app.include_router(pages(study))
     app.mount("/static", StaticFiles(packages=[("dbtorch.server", "static")]))
     app.add_middleware(RequestBodyLimitMiddleware, MAX_BYTES)  # for bodies of unstated length
-    app.add_middleware(Guard, door)
+    app.add_middleware(AuthMiddleware, auth)
     return app
 
 
@@ -66,15 +66,15 @@ async def _refuse_body(_: Request, error: RequestValidationError) -> JSONRespons
     return JSONResponse({"detail": replace_surrogates(f"{place:.200}: {first['msg']}.")}, 422)
 
 
-def serve(study: Study, door: Door, booth: Booth) -> None:
+def serve(study: Study, auth: Auth, assignments: Assignments) -> None:
     """Run the server and its refitting worker, until the process is told to stop."""
-    with door.listen() as listener:
+    with auth.listen() as listener:
         host, port = listener.getsockname()[:2]
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         rater, owner = (
-            f"#token=${TOKENS[role]}" * bool(door.tokens) for role in ("rater", "owner")
+            f"#token=${TOKENS[role]}" * bool(auth.tokens) for role in ("rater", "owner")
         )
         print(f"Vote at {address}/{rater}\nResults at {address}/results{owner}", flush=True)
-        app = make_app(study, door, booth)
+        app = make_app(study, auth, assignments)
         config = uvicorn.Config(app, log_level="warning", ws="none", server_header=False)
         uvicorn.Server(config).run([listener])

@@ -31,13 +31,13 @@ class Turn:
     total: int
 
 
-class Entry(NamedTuple):
+class Assignment(NamedTuple):
     duel: str
     rater: str | None  # None if it is for everyone
     question: str | None
 
 
-class Booth:
+class Assignments:
     """Every rater gets the duels that were asked elsewhere, or else new ones of their own."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Booth:
         self._count = checked(count, Count | None, "--count")
         self._lock = threading.Lock()
         self._rows = _rows_by_key(prompts) if prompts else {}
-        self._entries: dict[str, Entry] = {}  # by ballot
+        self._by_ballot: dict[str, Assignment] = {}
         self._shared: list[str] = []
         self._own: dict[tuple[str, str], str] = {}  # by rater and question
         self._last_read: str | None = None
@@ -59,7 +59,7 @@ class Booth:
     def _check(self, prompts: Prompts) -> None:
         if self._count:
             raise DbtorchError("Give --prompts or --count, not both.")
-        if not any(prompts.responses) and not self._has_stand_ins():
+        if not any(prompts.responses) and not self._has_placeholders():
             raise DbtorchError(f"The prompts have no column of responses for each arm. {_REMEDY}")
         for row in (*prompts.responses, *prompts.cells):
             for complaint in filter(None, map(self._display.missing_image, row.values())):
@@ -68,13 +68,13 @@ class Booth:
             if any(isinstance(cell, list) for cell in row.values()):
                 raise DbtorchError("Raters can't read vectors. Give the candidates as texts.")
 
-    def _has_stand_ins(self) -> bool:
+    def _has_placeholders(self) -> bool:
         arms = self._study.arms
         tunes = self._study.describe()["space"]
-        return bool(tunes or (len(arms) > 1 and all(map(self._display.stand_in, arms))))
+        return bool(tunes or (len(arms) > 1 and all(map(self._display.placeholder, arms))))
 
     def _can_draw(self) -> bool:
-        return not self._study.describe()["context"] and self._has_stand_ins()
+        return not self._study.describe()["context"] and self._has_placeholders()
 
     def _shown(self, duel: Duel, question: str | None) -> Shown | None:
         if self._prompts is None or question is None:
@@ -85,26 +85,26 @@ class Booth:
     def _read_new_duels(self) -> None:
         while duels := self._study.duels(self._last_read, limit=_PAGE):
             for duel in duels:
-                self._enter(duel)
+                self._register(duel)
             self._last_read = duels[-1].id
 
-    def _enter(self, duel: Duel) -> None:
+    def _register(self, duel: Duel) -> None:
         match isinstance(duel.metadata, dict) and duel.metadata.get(MARK):
             case {"rater": str(rater), "question": str(question)}:
-                entry = Entry(duel.id, rater, question)
+                assignment = Assignment(duel.id, rater, question)
             case _:
-                entry = Entry(duel.id, None, None)
-        if self._prompts and entry.question not in self._rows:
+                assignment = Assignment(duel.id, None, None)
+        if self._prompts and assignment.question not in self._rows:
             return
-        if (shown := self._shown(duel, entry.question)) is None:
+        if (shown := self._shown(duel, assignment.question)) is None:
             return
         # The letters of a duel's id follow from its arms' names, so a rater gets another id.
         ballot = f"{duel.id.partition('-')[0]}-{_digest(self._display.as_seen(shown))}"
-        self._entries[ballot] = entry
-        if entry.rater is None or entry.question is None:
+        self._by_ballot[ballot] = assignment
+        if assignment.rater is None or assignment.question is None:
             self._shared.append(ballot)
         else:
-            self._own.setdefault((entry.rater, entry.question), ballot)
+            self._own.setdefault((assignment.rater, assignment.question), ballot)
 
     def _questions(self) -> list[str]:
         """The questions for which each rater gets a new duel."""
@@ -134,7 +134,7 @@ class Booth:
             answered, questions = self._study.answers(rater), self._questions()
             drawn = [self._own[rater, one] for one in questions if (rater, one) in self._own]
             ballots, total = self._shared + drawn, len(self._shared) + len(questions)
-            unanswered = [one for one in ballots if self._entries[one].duel not in answered]
+            unanswered = [one for one in ballots if self._by_ballot[one].duel not in answered]
             waiting = [one for one in unanswered if one not in skipped]
             counts = len(ballots) - len(unanswered), len(unanswered) - len(waiting), total
             undrawn = (one for one in questions if (rater, one) not in self._own)
@@ -148,12 +148,12 @@ class Booth:
 
     def _opened(self, rater: str, ballot: str) -> tuple[Duel, Shown]:
         with self._lock:
-            if ballot not in self._entries:
+            if ballot not in self._by_ballot:
                 self._read_new_duels()
-            entry = self._entries.get(ballot)
-        if entry is not None and entry.rater in (None, rater):
-            duel = self._study.duel(entry.duel)
-            if shown := self._shown(duel, entry.question):
+            assignment = self._by_ballot.get(ballot)
+        if assignment is not None and assignment.rater in (None, rater):
+            duel = self._study.duel(assignment.duel)
+            if shown := self._shown(duel, assignment.question):
                 return duel, shown
         raise NotFoundError(f"There is no ballot {ballot!r:.60} for this rater.")
 

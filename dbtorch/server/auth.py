@@ -1,4 +1,4 @@
-"""Where the server listens, and whom it lets in."""
+"""Where the server listens, and whose requests it accepts."""
 
 import hmac
 import ipaddress
@@ -44,7 +44,7 @@ def _is_loopback(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Door:
+class Auth:
     host: str
     port: int
     names: frozenset[str]  # by which the server is reached, besides its addresses
@@ -86,7 +86,7 @@ class Door:
         return listener
 
     def refusal(self, path: str, headers: Headers) -> tuple[int, str] | None:
-        """A status and its reason, unless the request may come in."""
+        """A status and its reason, unless the request is allowed."""
         host = headers.get("host", "").lower()
         if not ((match := _AUTHORITY.fullmatch(host)) and self._answers_to(match[1])):
             return 400, "This server doesn't answer to that Host. Its owner can add --allow-host."
@@ -118,11 +118,11 @@ class Door:
 
 
 @dataclass
-class Guard:
+class AuthMiddleware:
     """Middleware that refuses a request before any of its body is read."""
 
     app: ASGIApp
-    door: Door
+    auth: Auth
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -133,7 +133,7 @@ class Guard:
         app = self.app
         if scope["type"] == "http":
             headers = Headers(scope=scope)
-            refusal = self.door.refusal(scope["path"], headers)
+            refusal = self.auth.refusal(scope["path"], headers)
             if not refusal and int(headers.get("content-length", 0)) > MAX_BYTES:
                 refusal = 413, f"A request may have up to {MAX_BYTES:,} bytes. Send less at a time."
             if refusal:

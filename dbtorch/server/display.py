@@ -45,7 +45,7 @@ class Display:
         self._images = images and images.resolve()
         self._markdown, self._show_names = markdown, show_names
 
-    def stand_in(self, arm: str) -> str | None:
+    def placeholder(self, arm: str) -> str | None:
         """What to show for an arm with no response: an image of its name, or perhaps the name."""
         names = (arm + ending for ending in ("", *IMAGES))
         return next(filter(self._image, names), arm if self._show_names else None)
@@ -66,7 +66,7 @@ class Display:
     def _side(self, name: Name, responses: Any) -> Any:
         if isinstance(responses, dict) and _is_readable(responses.get(name)):
             return responses[name]
-        return self.stand_in(str(name))
+        return self.placeholder(str(name))
 
     def _names_an_image(self, value: Any) -> bool:
         return (
@@ -148,5 +148,5 @@ def _spelled(value: Any) -> str:
 
 
 def _listed(entries: list[tuple[str, str]]) -> Markup:
-    items = (Markup("<dt>{}</dt><dd>{}</dd>").format(*entry) for entry in entries)
+    items = (Markup("<dt>{}</dt><dd>{}</dd>").format(*assignment) for assignment in entries)
     return Markup("<dl>{}</dl>").format(Markup().join(items))

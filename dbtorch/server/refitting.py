@@ -32,7 +32,7 @@ def refitting(study: Study) -> Iterator[None]:
             worker.kill()  # A fit is published in one transaction, so none is left half done.
             worker.join()
             if not stop.wait(1):
-                _complain(f"the refitting process ended with code {worker.exitcode}.")
+                _warn(f"the refitting process ended with code {worker.exitcode}.")
                 stop.wait(RETRY_SECONDS)
 
     (keeper := threading.Thread(target=keep_alive)).start()
@@ -43,7 +43,7 @@ def refitting(study: Study) -> Iterator[None]:
         keeper.join()
 
 
-def _complain(message: str) -> None:
+def _warn(message: str) -> None:
     print(f"warning: {message} The previous model stays in use for now.", file=sys.stderr)
 
 
@@ -61,7 +61,7 @@ def _work(study: Study) -> None:
                 study.refit()
             time.sleep(POLL_SECONDS)
         except DbtorchError as error:
-            _complain(str(error))
+            _warn(str(error))
             time.sleep(RETRY_SECONDS)
 
 

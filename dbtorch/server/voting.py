@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from dbtorch.core.names import tidy
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError
-from dbtorch.server.assignments import Booth, Choice, Turn
+from dbtorch.server.assignments import Assignments, Choice, Turn
 from dbtorch.server.schemas import Body
 
 
@@ -20,15 +20,15 @@ def _name(text: str) -> str:
     return name
 
 
-class Rater(Body):
+class RaterRequest(Body):
     rater: Annotated[str, Field(max_length=100), AfterValidator(_name)]
 
 
-class Request(Rater):
+class TurnRequest(RaterRequest):
     skipped: set[str] = Field(default_factory=set)
 
 
-class Ballot(Rater):
+class Ballot(RaterRequest):
     ballot: str
 
 
@@ -37,7 +37,7 @@ class Vote(Ballot):
 
 
 @contextmanager
-def _discreetly() -> Iterator[None]:
+def _hiding_errors() -> Iterator[None]:
     """Keep the study's own errors from a rater, since they name arms."""
     try:
         yield
@@ -50,23 +50,23 @@ def _discreetly() -> Iterator[None]:
         raise HTTPException(503, "The study has a problem, which its owner can see.") from None
 
 
-def voting(booth: Booth) -> APIRouter:
+def voting(assignments: Assignments) -> APIRouter:
     # They serve the page alone, and may change with it.
     router = APIRouter(prefix="/ballots", include_in_schema=False)
 
     @router.post("/next")
-    def turn(request: Request) -> Turn:
-        with _discreetly():
-            return booth.turn(request.rater, request.skipped)
+    def turn(request: TurnRequest) -> Turn:
+        with _hiding_errors():
+            return assignments.turn(request.rater, request.skipped)
 
     @router.post("/vote")
     def vote(vote: Vote) -> None:
-        with _discreetly():
-            booth.vote(vote.rater, vote.ballot, vote.choice)
+        with _hiding_errors():
+            assignments.vote(vote.rater, vote.ballot, vote.choice)
 
     @router.post("/undo")
     def undo(ballot: Ballot) -> None:
-        with _discreetly():
-            booth.undo(ballot.rater, ballot.ballot)
+        with _hiding_errors():
+            assignments.undo(ballot.rater, ballot.ballot)
 
     return router

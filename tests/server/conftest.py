@@ -10,7 +10,7 @@ import pytest
 import uvicorn
 
 from dbtorch import Study
-from dbtorch.server import Booth, Display, Door
+from dbtorch.server import Assignments, Auth, Display
 from dbtorch.server.app import make_app
 from dbtorch.server.auth import TOKENS
 
@@ -49,10 +49,10 @@ def client(path):
     running = []
 
     def start(prompts=None, count=None, images=None, show_names=False, allow_host=()):
-        study, door = Study.open(path, auto_refit=False), Door.at("127.0.0.1", 0, allow_host)
-        booth = Booth(study, Display(images, True, show_names), prompts, count)
-        config = uvicorn.Config(make_app(study, door, booth), lifespan="off", log_config=None)
-        server, listener = uvicorn.Server(config), door.listen()
+        study, auth = Study.open(path, auto_refit=False), Auth.at("127.0.0.1", 0, allow_host)
+        assignments = Assignments(study, Display(images, True, show_names), prompts, count)
+        config = uvicorn.Config(make_app(study, auth, assignments), lifespan="off", log_config=None)
+        server, listener = uvicorn.Server(config), auth.listen()
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         running.append(

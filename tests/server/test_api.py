@@ -1,4 +1,4 @@
-"""The owner's routes, and the door."""
+"""The owner's routes, and authentication."""
 
 import http.client
 import itertools
@@ -14,7 +14,7 @@ import pytest
 
 from dbtorch import ConflictError, DbtorchError, NotFoundError, Study
 from dbtorch.cli.main import main
-from dbtorch.server import Door
+from dbtorch.server import Auth
 from dbtorch.server.auth import MAX_BYTES, TOKENS
 from dbtorch.study.fitting import Fitter
 from dbtorch.study.prompts import Prompts
@@ -162,7 +162,7 @@ def test_other_addresses_need_tokens(study, path, monkeypatch, capsys):
         monkeypatch.setenv(TOKENS["owner"], owner)
         monkeypatch.setenv(TOKENS["rater"], rater)
         with pytest.raises(DbtorchError, match="two different tokens"):
-            Door.at("0.0.0.0", 0, [])  # which doesn't listen yet
+            Auth.at("0.0.0.0", 0, [])  # which doesn't listen yet
 
 
 def test_refits_run_by_themselves_and_a_kill_loses_no_acknowledged_answer(study, path, command):
