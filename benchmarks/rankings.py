@@ -19,9 +19,9 @@ from scipy.special import expit
 import dbtorch
 from dbtorch.data.votes.log import read_votes
 from dbtorch.ranking import Ranking
-from dbtorch.ranking.covariates import read_circumstances
+from dbtorch.ranking.covariates import read_covariates
 from dbtorch.ranking.design import Design
-from dbtorch.ranking.fitting import Fit, fit
+from dbtorch.ranking.fitting import RankingFit, fit
 from dbtorch.ranking.ratings import on_elo_scale
 from dbtorch.stats.likelihoods import LOGISTIC
 
@@ -103,12 +103,14 @@ def llmfao(options: argparse.Namespace) -> Rows:
         "side, length, Markdown and raters": (["side", texts], "worker"),
     }
     for name, (control, rater) in additions.items():
-        known, loss = read_circumstances(table, votes, None, control, rater), 0.0
+        known, loss = read_covariates(table, votes, None, control, rater), 0.0
         for fold in range(5):
             seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             found, rest = fit(votes.take(seen), known.take(seen)), known.take(unseen)
-            design = Design(votes.take(unseen), rest.covariates.values())
-            logits = Fit(design, found.coefficients, rest.rater, found.reliabilities).logits()
+            design = Design(votes.take(unseen), rest.controls.values())
+            logits = RankingFit(
+                design, found.coefficients, rest.rater, found.reliabilities
+            ).logits()
             loss += LOGISTIC.losses(logits, votes.outcome[unseen]).sum()
         ranking = dbtorch.rank(path, control=control, rater=rater, cluster="prompt_id,worker")
         effects = (one for one in ranking.effects if one.control.startswith(("chars", "length")))

@@ -25,21 +25,21 @@ _MARKDOWN = {
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class Covariates:
     """What a fit allows for besides the arms. Each array has a value for each of N votes."""
 
     clusters: dict[str, np.ndarray] = field(default_factory=dict)  # codes, by column
-    covariates: dict[str, np.ndarray] = field(default_factory=dict)  # each favours `first` if > 0
+    controls: dict[str, np.ndarray] = field(default_factory=dict)  # each favours `first` if > 0
     rater: np.ndarray | None = None  # into `raters`
     raters: Sequence[str] = ()
 
-    def take(self, rows: np.ndarray) -> "Circumstances":
-        clusters, covariates = (
+    def take(self, rows: np.ndarray) -> "Covariates":
+        clusters, controls = (
             {name: values[rows] for name, values in part.items()}
-            for part in (self.clusters, self.covariates)
+            for part in (self.clusters, self.controls)
         )
         rater = None if self.rater is None else self.rater[rows]
-        return Circumstances(clusters, covariates, rater, self.raters)
+        return Covariates(clusters, controls, rater, self.raters)
 
 
 def names_in(table: Table, option: Any) -> list[str]:
@@ -48,9 +48,9 @@ def names_in(table: Table, option: Any) -> list[str]:
     return list(dict.fromkeys(name.strip() for part in parts for name in part))
 
 
-def read_circumstances(
+def read_covariates(
     table: Table, votes: Votes, cluster: Any, control: Any, rater: str | None
-) -> Circumstances:
+) -> Covariates:
     """Read the columns that `rank`'s options name. `table` has a row for each of the `votes`."""
     columns = list(dict.fromkeys(map(table.column, names_in(table, cluster))))
     if len(columns) > MAX_CLUSTER_COLUMNS:
@@ -61,15 +61,15 @@ def read_circumstances(
             raise DbtorchError(
                 f"{table.source}: column {column!r} has one value, so it makes no clusters."
             )
-    covariates: dict[str, np.ndarray] = {}
+    controls: dict[str, np.ndarray] = {}
     for name in names_in(table, control):
-        covariates |= _side(table, votes) if keyword(name) == SIDE else _contrasts(table, name)
+        controls |= _side(table, votes) if keyword(name) == SIDE else _contrasts(table, name)
     if rater is None:
-        return Circumstances(clusters, covariates)
+        return Covariates(clusters, controls)
     codes, names = table.labels(table.column(rater))
     if len(names) < 2:
         raise DbtorchError(f"{table.source}: column {rater!r} has one rater, and none to compare.")
-    return Circumstances(clusters, covariates, codes, [name or BLANK for name in names])
+    return Covariates(clusters, controls, codes, [name or BLANK for name in names])
 
 
 def cluster_codes(table: Table, column: str) -> np.ndarray:

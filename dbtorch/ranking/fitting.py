@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from dbtorch.data.votes.log import Votes
-from dbtorch.ranking.covariates import Circumstances
+from dbtorch.ranking.covariates import Covariates
 from dbtorch.ranking.design import Design, centred_variances
 from dbtorch.ranking.reliability import Reliabilities
 from dbtorch.stats.bradley_terry import UTILITY_SD
@@ -20,7 +20,7 @@ TRUSTED_STEP = 0.25
 
 
 @dataclass(frozen=True)
-class Fit:
+class RankingFit:
     """The model at one value of its coefficients and reliabilities."""
 
     design: Design
@@ -63,20 +63,22 @@ class Fit:
         return unjudged(self.design.votes.outcome, bias, self._reliability())
 
 
-def fit(votes: Votes, circumstances: Circumstances, known: Reliabilities | None = None) -> Fit:
+def fit(votes: Votes, covariates: Covariates, known: Reliabilities | None = None) -> RankingFit:
     """The most probable utilities and effects, with the raters' reliabilities unless `known`.
 
     The search starts from the plain ratings, so it tells good raters from reversed ones only if
     most raters are good.
     """
-    design, rater = Design(votes, circumstances.covariates.values()), circumstances.rater
-    start = np.append(design.plain_utilities, np.zeros(len(circumstances.covariates)))
+    design, rater = Design(votes, covariates.controls.values()), covariates.rater
+    start = np.append(design.plain_utilities, np.zeros(len(covariates.controls)))
     if rater is None:
-        found = Fit(design, start)
-        if not circumstances.covariates:
+        found = RankingFit(design, start)
+        if not covariates.controls:
             return found
     else:
-        found = Fit(design, start, rater, known or Reliabilities.assumed(len(circumstances.raters)))
+        found = RankingFit(
+            design, start, rater, known or Reliabilities.assumed(len(covariates.raters))
+        )
     for step in range(MAX_STEPS):
         before = found.coefficients
         found, covariance = _newton_step(found)
@@ -87,7 +89,7 @@ def fit(votes: Votes, circumstances: Circumstances, known: Reliabilities | None 
     return found
 
 
-def _newton_step(current: Fit) -> tuple[Fit, np.ndarray]:
+def _newton_step(current: RankingFit) -> tuple[RankingFit, np.ndarray]:
     """The fit after one Newton step, and the coefficients' covariance [P, P] before it."""
     design, coefficients = current.design, current.coefficients
     slopes, curvatures = current.derivatives()
@@ -102,7 +104,7 @@ def _newton_step(current: Fit) -> tuple[Fit, np.ndarray]:
     return replace(current, coefficients=moved), covariance
 
 
-def _with_new_reliabilities(current: Fit, covariance: np.ndarray) -> Fit:
+def _with_new_reliabilities(current: RankingFit, covariance: np.ndarray) -> RankingFit:
     """Update each rater's posterior, from a quadratic approximation of their votes' loss."""
     design, rater, old = current.design, current.rater, current.reliabilities
     assert rater is not None
@@ -119,10 +121,10 @@ def _with_new_reliabilities(current: Fit, covariance: np.ndarray) -> Fit:
         for values in (slopes * signal, curvatures * signal**2, curvatures * gap_variances)
     )
     new = Reliabilities.given(curvature * old.mean - slope, curvature + extra)
-    return Fit(design, current.coefficients * new.typical, rater, new.rescaled())
+    return RankingFit(design, current.coefficients * new.typical, rater, new.rescaled())
 
 
-def _shrinkage(current: Fit, covariance: np.ndarray) -> np.ndarray:
+def _shrinkage(current: RankingFit, covariance: np.ndarray) -> np.ndarray:
     """A factor in [0, 1] for each coefficient, which is 0 where noise could explain it: [P].
 
     Among equal arms the gaps are all noise, so a rater who doesn't follow them isn't careless.

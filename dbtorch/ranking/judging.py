@@ -11,7 +11,7 @@ from dbtorch.data.votes.log import Votes
 from dbtorch.data.votes.verdicts import read_verdicts
 from dbtorch.errors import DbtorchError
 from dbtorch.ranking import agreement
-from dbtorch.ranking.covariates import Circumstances, unnamed_clusters
+from dbtorch.ranking.covariates import Covariates, unnamed_clusters
 from dbtorch.ranking.ratings import Z_95
 from dbtorch.ranking.reliability import Reliabilities
 from dbtorch.ranking.results import Ranking, Rater
@@ -19,7 +19,7 @@ from dbtorch.ranking.results import Ranking, Rater
 
 def raters_of(
     votes: Votes,
-    circumstances: Circumstances,
+    covariates: Covariates,
     found: Reliabilities,
     agreed: np.ndarray | None = None,
 ) -> list[Rater]:
@@ -27,14 +27,14 @@ def raters_of(
 
     `agreed` [R] is how often each one agrees with the others, or NaN where that is unknown.
     """
-    assert circumstances.rater is not None
+    assert covariates.rater is not None
     counts, margins = (
-        np.bincount(circumstances.rater, votes.weight, len(found.mean)),
+        np.bincount(covariates.rater, votes.weight, len(found.mean)),
         Z_95 * np.sqrt(found.variance),
     )
     numbers = np.column_stack([found.mean, found.mean - margins, found.mean + margins]).tolist()
     rates = [None] * len(counts) if agreed is None else np.ma.masked_invalid(agreed).tolist()
-    rows = zip(circumstances.raters, numbers, counts, found.flags(), rates, strict=True)
+    rows = zip(covariates.raters, numbers, counts, found.flags(), rates, strict=True)
     raters = [
         Rater(name, mean, low, high, round(count), flag, rate)
         for name, (mean, low, high), count, flag, rate in rows
@@ -43,15 +43,15 @@ def raters_of(
 
 
 def with_raters(
-    ranking: Ranking, table: Table, votes: Votes, circumstances: Circumstances, found: Reliabilities
+    ranking: Ranking, table: Table, votes: Votes, covariates: Covariates, found: Reliabilities
 ) -> Ranking:
     """`ranking`, with the raters' reliabilities and how often they agree with each other."""
-    assert circumstances.rater is not None
-    rater = circumstances.rater
+    assert covariates.rater is not None
+    rater = covariates.rater
     # A cluster that holds several raters' votes is a prompt of some kind.
     prompts = [
         codes
-        for codes in circumstances.clusters.values()
+        for codes in covariates.clusters.values()
         if joint_codes([codes, rater]).max() > max(codes.max(), rater.max())
     ]
     overall, each, notes = None, None, list(ranking.notes)
@@ -62,7 +62,7 @@ def with_raters(
             "Agreement is unknown: no two raters are seen to vote on one prompt and pair. If they "
             "did, name the prompts' column with --cluster."
         )
-    raters = raters_of(votes, circumstances, found, each)
+    raters = raters_of(votes, covariates, found, each)
     if 2 * sum(one.votes for one in raters if one.flag) >= ranking.votes:
         notes.append(
             "Flagged raters cast half of the votes or more. The ratings follow the others, so "
@@ -86,11 +86,11 @@ def with_judges(
     return replace(ranking, agreement=ranking.agreement + found)
 
 
-def unnamed_cluster_notes(table: Table, circumstances: Circumstances) -> list[str]:
+def unnamed_cluster_notes(table: Table, covariates: Covariates) -> list[str]:
     """A note, if votes share prompts or raters that the intervals don't allow for."""
-    if not (columns := unnamed_clusters(table, circumstances.clusters)):
+    if not (columns := unnamed_clusters(table, covariates.clusters)):
         return []
     return [
         f"The intervals are too narrow: many votes share their {' or '.join(map(repr, columns))}. "
-        f"To allow for that, use --cluster {','.join([*circumstances.clusters, *columns])}"
+        f"To allow for that, use --cluster {','.join([*covariates.clusters, *columns])}"
     ]

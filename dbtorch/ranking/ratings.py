@@ -21,9 +21,11 @@ def on_elo_scale(utilities: np.ndarray) -> np.ndarray:
 def cautions(tally: Tally, arms: Sequence[str]) -> list[str]:
     """Warnings about arms that never met, never lost or never won, whose gap the prior decides."""
     found = []
-    count, islands = scipy.sparse.csgraph.connected_components(tally.met > 0)
+    count, components = scipy.sparse.csgraph.connected_components(tally.met > 0)
     if count > 1:
-        groups = "; ".join(_listed(arms, islands == island) for island in range(min(count, 4)))
+        groups = "; ".join(
+            _listed(arms, components == component) for component in range(min(count, 4))
+        )
         found.append(
             f"{count} groups of arms never met ({groups}{'; ...' if count > 4 else ''}). "
             "Compare ratings only within a group, or add votes between them."

@@ -15,8 +15,8 @@ from dbtorch.data.votes.log import VoteColumns, read_votes
 from dbtorch.data.votes.tallies import Tally, rows_by_group
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.ranking import judging
-from dbtorch.ranking.covariates import BLANK, Circumstances, names_in, read_circumstances
-from dbtorch.ranking.fitting import Fit, fit
+from dbtorch.ranking.covariates import BLANK, Covariates, names_in, read_covariates
+from dbtorch.ranking.fitting import RankingFit, fit
 from dbtorch.ranking.mixture import von_neumann_winner
 from dbtorch.ranking.patterns import first_advantage, notable_cycles
 from dbtorch.ranking.ratings import POINTS_PER_LOGIT, cautions, on_elo_scale
@@ -97,20 +97,20 @@ def rank(
     votes, table = read_votes(path, columns, as_list(arms), taken)
     table = join_by_id(table, join, join_on)
     categories = _categories(table, table.column(by)) if by else {}
-    circumstances = read_circumstances(table, votes, cluster, control, rater)
-    whole = fit(votes, circumstances)
-    ranking, groups = rank_fit(whole, circumstances), {}
+    covariates = read_covariates(table, votes, cluster, control, rater)
+    whole = fit(votes, covariates)
+    ranking, groups = rank_fit(whole, covariates), {}
     for name, rows in categories.items():
         # A category has too few of a rater's votes to judge them anew.
-        part = circumstances.take(rows)
+        part = covariates.take(rows)
         groups[name] = rank_fit(fit(votes.take(rows).compact(), part, whole.reliabilities), part)
     ranking = replace(
         ranking,
         groups=groups,
-        notes=judging.unnamed_cluster_notes(table, circumstances) + ranking.notes,
+        notes=judging.unnamed_cluster_notes(table, covariates) + ranking.notes,
     )
     if whole.reliabilities is not None:
-        ranking = judging.with_raters(ranking, table, votes, circumstances, whole.reliabilities)
+        ranking = judging.with_raters(ranking, table, votes, covariates, whole.reliabilities)
     ranking = judging.with_judges(ranking, table, votes, columns, names_in(table, judge))
     for caution in ranking.warnings:
         warn(caution)
@@ -120,14 +120,14 @@ def rank(
     return ranking
 
 
-def rank_fit(found: Fit, circumstances: Circumstances) -> Ranking:
+def rank_fit(found: RankingFit, covariates: Covariates) -> Ranking:
     """The ranking that a fit gives. Its warnings are only listed, for the caller to issue."""
     votes, count = found.design.votes, found.design.arms
     order = np.argsort(-found.utilities.round(9), kind="stable")
     best_first, arms = np.ix_(order, order), [votes.arms[arm] for arm in order]
     tally = corrected = found.design.tally
     plain = []
-    if circumstances.covariates or circumstances.rater is not None:
+    if covariates.controls or covariates.rater is not None:
         plain = on_elo_scale(found.design.plain_utilities)[order].tolist()
         outcome, factors = found.corrected()
         corrected = Tally.of(replace(votes, outcome=outcome, counts=votes.weight * factors))
@@ -143,12 +143,12 @@ def rank_fit(found: Fit, circumstances: Circumstances) -> Ranking:
         names = [arms[arm] for arm in cycle]
         cycles.append(Cycle(names, observed[edges].tolist(), met[edges].tolist()))
 
-    uncertainty = Uncertainty.of(found, list(circumstances.clusters.values()))
+    uncertainty = Uncertainty.of(found, list(covariates.clusters.values()))
     better = uncertainty.chances_better(found.utilities)[best_first]
     margins = uncertainty.margins()
     points = np.append(on_elo_scale(found.utilities), POINTS_PER_LOGIT * found.coefficients[count:])
     rows = points[:, None] + POINTS_PER_LOGIT * margins[:, None] * [0, -1, 1]
-    effects = zip(circumstances.covariates, rows[count:].tolist(), strict=True)
+    effects = zip(covariates.controls, rows[count:].tolist(), strict=True)
     return Ranking(
         ratings=[Rating(arm, *row) for arm, row in zip(arms, rows[order].tolist(), strict=True)],
         von_neumann={arms[arm]: float(mixture[arm]) for arm in np.flatnonzero(mixture)},
@@ -162,9 +162,9 @@ def rank_fit(found: Fit, circumstances: Circumstances) -> Ranking:
         rank_ranges=rank_ranges(better).tolist(),
         plain_ratings=plain,
         chance_better=better,
-        clusters={name: len(np.unique(codes)) for name, codes in circumstances.clusters.items()},
+        clusters={name: len(np.unique(codes)) for name, codes in covariates.clusters.items()},
         effects=[Effect(name, *row) for name, row in effects],
-        notes=_notes(uncertainty, list(circumstances.covariates)),
+        notes=_notes(uncertainty, list(covariates.controls)),
     )
 
 

@@ -11,7 +11,7 @@ from scipy.special import ndtr, stdtr, stdtrit
 
 from dbtorch.data.io.table import joint_codes
 from dbtorch.ranking.design import Design, centred_variances
-from dbtorch.ranking.fitting import Fit
+from dbtorch.ranking.fitting import RankingFit
 from dbtorch.stats.bradley_terry import UTILITY_SD, differences
 
 LEVEL = 0.05
@@ -31,7 +31,7 @@ class Uncertainty:
     degrees_of_freedom: np.ndarray  # [P]: of each coefficient's t distribution
 
     @classmethod
-    def of(cls, fit: Fit, clusters: Sequence[np.ndarray]) -> "Uncertainty":
+    def of(cls, fit: RankingFit, clusters: Sequence[np.ndarray]) -> "Uncertainty":
         """`clusters` has each vote's code [N] for each column of clusters."""
         design, votes, (slopes, curvatures) = fit.design, fit.design.votes, fit.derivatives()
         # Ties vary less than wins and losses: an outcome o with mean p has the variance p (1 - p)

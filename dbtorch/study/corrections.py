@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.data.votes.log import Votes
-from dbtorch.ranking.covariates import BLANK, SIDE, Circumstances, contrast
-from dbtorch.ranking.fitting import Fit, fit
+from dbtorch.ranking.covariates import BLANK, SIDE, Covariates, contrast
+from dbtorch.ranking.fitting import RankingFit, fit
 from dbtorch.ranking.judging import raters_of
 from dbtorch.ranking.results import Rater
 from dbtorch.study.store import ANSWERED, Snapshot, Store
@@ -41,15 +41,15 @@ class Answers:
         duels = np.unique(duel, return_inverse=True)[1]
         return cls(votes, duels, codes, [name or BLANK for name in names], contrast(*lengths))
 
-    def _fit(self, control: Collection[str]) -> tuple[np.ndarray, Circumstances, Fit]:
-        """The rows fitted, their circumstances and the fit. Duels with oneself are left out."""
+    def _fit(self, control: Collection[str]) -> tuple[np.ndarray, Covariates, RankingFit]:
+        """The rows fitted, their covariates and the fit. Duels with oneself are left out."""
         votes = self.votes
         rows = np.flatnonzero((votes.first != votes.second) | (len(votes.arms) == 1))
         known = {SIDE: np.ones(len(votes)), "length": self.length}
-        covariates = {name: values for name, values in known.items() if name in control}
+        controls = {name: values for name, values in known.items() if name in control}
         rater = self.rater if "rater" in control and len(self.raters) > 1 else None
-        circumstances = Circumstances({}, covariates, rater, self.raters).take(rows)
-        return rows, circumstances, fit(votes.take(rows), circumstances)
+        covariates = Covariates({}, controls, rater, self.raters).take(rows)
+        return rows, covariates, fit(votes.take(rows), covariates)
 
     def corrected(self, control: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
         """The outcomes and weights [N] to learn from."""
@@ -65,9 +65,9 @@ class Answers:
         """Empty unless several raters have voted on named arms."""
         if len(self.raters) < 2 or len(self.votes.arms) < 2:
             return []
-        _, circumstances, found = self._fit([*control, "rater"])
+        _, covariates, found = self._fit([*control, "rater"])
         assert found.reliabilities is not None
-        return raters_of(found.design.votes, circumstances, found.reliabilities)
+        return raters_of(found.design.votes, covariates, found.reliabilities)
 
 
 def _likeness(residuals: np.ndarray, duel: np.ndarray) -> float:

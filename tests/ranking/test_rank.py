@@ -9,7 +9,7 @@ from scipy.special import expit
 from dbtorch import DbtorchError, DbtorchWarning, rank
 from dbtorch.data.votes.log import Votes
 from dbtorch.data.votes.tallies import Tally
-from dbtorch.ranking.covariates import Circumstances
+from dbtorch.ranking.covariates import Covariates
 from dbtorch.ranking.fitting import fit
 from dbtorch.ranking.patterns import first_advantage, notable_cycles
 from dbtorch.ranking.summary import rank_fit
@@ -18,7 +18,7 @@ ELO = 400 / np.log(10)
 
 
 def rank_votes(votes):
-    return rank_fit(fit(votes.compact(), Circumstances()), Circumstances())
+    return rank_fit(fit(votes.compact(), Covariates()), Covariates())
 
 
 def log_of(wins):
