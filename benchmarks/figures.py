@@ -14,7 +14,7 @@ from dbtorch.report.figures import WIDTH, draw_regret, regret_chart
 from dbtorch.report.formats import to_markdown
 from dbtorch.report.groups import Comparison, Group, load_comparisons
 from dbtorch.report.layout import Chart, Entry, Panel, stack
-from dbtorch.report.series_styles import Look, nth_look
+from dbtorch.report.series_styles import SeriesStyle, nth_style
 from dbtorch.report.style import save_figure
 
 SCHEDULES = ("paper", "practical")
@@ -57,13 +57,13 @@ def by_dimension(comparisons: Sequence[Comparison], env: str, schedule: str) -> 
 
 
 def dimension_panel(
-    comparisons: Sequence[Comparison], env: str, looks: Mapping[int, Look]
+    comparisons: Sequence[Comparison], env: str, styles: Mapping[int, SeriesStyle]
 ) -> Panel:
     def draw(plots: Sequence[Axes]) -> None:
         for axes, schedule in zip(plots, SCHEDULES, strict=True):
             groups = by_dimension(comparisons, env, schedule)
             labelled = {f"d = {d}": group for d, group in groups.items()}
-            draw_regret(axes, labelled, [looks[d] for d in groups], uniform=False)
+            draw_regret(axes, labelled, [styles[d] for d in groups], uniform=False)
             axes.set_title(f"{schedule} schedule")
         plots[1].set_ylim(plots[0].get_ylim())
 
@@ -72,10 +72,10 @@ def dimension_panel(
 
 def dimension_chart(comparisons: Sequence[Comparison], seeds: int) -> Chart:
     """The paper's Figure 1. A dimension has the same colour on both instances."""
-    looks = {d: nth_look(i) for i, d in enumerate(sorted(set(map(dimension, comparisons))))}
-    panels = [dimension_panel(comparisons, env, looks) for env in ("inst1", "inst2")]
+    styles = {d: nth_style(i) for i, d in enumerate(sorted(set(map(dimension, comparisons))))}
+    panels = [dimension_panel(comparisons, env, styles) for env in ("inst1", "inst2")]
     entries: list[Entry] = [
-        (Line2D([], [], **look.for_curve()), f"d = {d}") for d, look in looks.items()
+        (Line2D([], [], **style.for_curve()), f"d = {d}") for d, style in styles.items()
     ]
     note = f"Double-Monster-Inf. Means of {seeds} seeds; bands are 95% intervals."
     return Chart(panels, entries, [note], WIDTH)

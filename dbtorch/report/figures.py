@@ -15,7 +15,7 @@ from dbtorch.report.layout import Chart, Entry, Panel, stack
 from dbtorch.report.notes import legend_notes, legend_text, marked
 from dbtorch.report.options import DEFAULT_OPTIONS, FigureOptions
 from dbtorch.report.runs import read_config, read_curves, read_summary
-from dbtorch.report.series_styles import Look, Looks, choose_looks, nth_look
+from dbtorch.report.series_styles import SeriesStyle, SeriesStyles, choose_styles, nth_style
 from dbtorch.report.statistics import NEGLIGIBLE
 from dbtorch.report.style import COLOURS, GREY, paper_style, plain, save_figure, tick_text
 
@@ -47,27 +47,27 @@ def save_run_figure(folder: Path, *, upper_bound: bool = False) -> None:
     save_figure(stack([replace(chart, width=5.0)]), folder / "regret.png")
 
 
-def report_looks(comparisons: Sequence[Comparison]) -> Looks:
-    """The look of each series, for every figure that is drawn from these comparisons."""
+def report_styles(comparisons: Sequence[Comparison]) -> SeriesStyles:
+    """The style of each series, for every figure that is drawn from these comparisons."""
     drawn = [group for comparison in comparisons for group in _drawn(comparison)]
-    return choose_looks(drawn, [group for each in comparisons for group in each.groups])
+    return choose_styles(drawn, [group for each in comparisons for group in each.groups])
 
 
 def regret_chart(
     comparisons: Sequence[Comparison],
-    looks: Looks | None = None,
+    styles: SeriesStyles | None = None,
     options: FigureOptions = DEFAULT_OPTIONS,
 ) -> Chart:
-    """A panel for each comparison, and one legend. `looks` may come from a larger report."""
-    looks = looks or report_looks(comparisons)
-    panels = [_panel(comparison, looks, options) for comparison in comparisons]
+    """A panel for each comparison, and one legend. `styles` may come from a larger report."""
+    styles = styles or report_styles(comparisons)
+    panels = [_panel(comparison, styles, options) for comparison in comparisons]
     series: dict[Label, list[Group]] = {}
     for comparison in comparisons:
         for group in _drawn(comparison):
             series.setdefault(group.label, []).append(group)
 
     entries: list[Entry] = [
-        (Line2D([], [], **looks[label].for_curve()), legend_text(label, each))
+        (Line2D([], [], **styles[label].for_curve()), legend_text(label, each))
         for label, each in series.items()
     ]
     entries.append((Line2D([], [], **_UNIFORM), "uniform play"))
@@ -89,7 +89,7 @@ def regret_chart(
 def draw_regret(
     axes: Axes,
     groups: Mapping[str, Group],
-    looks: Sequence[Look] | None = None,
+    styles: Sequence[SeriesStyle] | None = None,
     options: FigureOptions = DEFAULT_OPTIONS,
     *,
     loglog: bool = False,
@@ -99,16 +99,16 @@ def draw_regret(
 
     `uniform` adds uniform play, which makes sense only where the groups share an instance.
     """
-    looks = looks or [nth_look(index) for index in range(len(groups))]
+    styles = styles or [nth_style(index) for index in range(len(groups))]
     horizon = max(group.curves.rounds[-1] for group in groups.values())
     # More than three powers of ten would squeeze the late rounds, where the curves separate.
     first = horizon / 1000 if loglog else 0
     means, highs = [], []
-    for (label, group), look in zip(groups.items(), looks, strict=True):
+    for (label, group), style in zip(groups.items(), styles, strict=True):
         shown = group.curves.rounds >= first
         rounds = group.curves.rounds[shown]
         mean, margin = options.estimate(group.curves.regret[:, shown], rounds)
-        line = look.for_curve()
+        line = style.for_curve()
         axes.plot(rounds, mean, label=plain(marked(label, group.upper_bound)), **line)
         axes.fill_between(rounds, mean - margin, mean + margin, fc=line["color"], alpha=0.15, lw=0)
         means.append(mean)
@@ -171,10 +171,10 @@ def _drawn(comparison: Comparison) -> list[Group]:
     return sorted(comparison.groups, key=lambda group: group.final.mean())[: len(COLOURS)]
 
 
-def _panel(comparison: Comparison, looks: Looks, options: FigureOptions) -> Panel:
+def _panel(comparison: Comparison, styles: SeriesStyles, options: FigureOptions) -> Panel:
     groups = _drawn(comparison)
     labelled = {str(group.label): group for group in groups}
-    ordered = [looks[group.label] for group in groups]
+    ordered = [styles[group.label] for group in groups]
 
     def draw(plots: Sequence[Axes]) -> None:
         for axes, loglog in zip(plots, options.loglog, strict=True):

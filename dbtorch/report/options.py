@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from dbtorch.report.statistics import Estimate, estimate, standard_error
+from dbtorch.report.statistics import MeanInterval, estimate, standard_error
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class FigureOptions:
         """Cumulative `regret` [..., R] at `rounds` [R], or its average over the rounds so far."""
         return regret / rounds if self.average else regret
 
-    def estimate(self, regret: np.ndarray, rounds: np.ndarray) -> Estimate:
+    def estimate(self, regret: np.ndarray, rounds: np.ndarray) -> MeanInterval:
         """What is drawn for the cumulative `regret` [S, R] of S runs: a mean and a margin, [R]."""
         values = self.plotted(regret, rounds)
         if self.bands == "ci":
             return estimate(values)
-        return Estimate(values.mean(0), standard_error(values))
+        return MeanInterval(values.mean(0), standard_error(values))
 
 
 DEFAULT_OPTIONS = FigureOptions()

@@ -19,7 +19,7 @@ from dbtorch.report.names import DisplayNames
 from dbtorch.report.notes import legend_notes, legend_text
 from dbtorch.report.options import DEFAULT_OPTIONS, FigureOptions
 from dbtorch.report.runs import FlatConfig
-from dbtorch.report.series_styles import Looks, inherit_looks
+from dbtorch.report.series_styles import SeriesStyles, inherit_styles
 from dbtorch.report.style import plain, tick_text
 
 WIDTH = 5.0
@@ -60,27 +60,27 @@ def find_sweeps(
 
 
 def sensitivity_charts(
-    sweeps: Sequence[Sweep], looks: Looks, options: FigureOptions = DEFAULT_OPTIONS
+    sweeps: Sequence[Sweep], styles: SeriesStyles, options: FigureOptions = DEFAULT_OPTIONS
 ) -> list[Chart]:
-    """A chart for each swept key, with a panel for each instance. `looks` are the curves'."""
+    """A chart for each swept key, with a panel for each instance. `styles` are the curves'."""
     by_key = groupby(sweeps, lambda sweep: (sweep.key, sweep.joined))
-    return [_chart(list(same), looks, options) for _, same in by_key]
+    return [_chart(list(same), styles, options) for _, same in by_key]
 
 
-def _chart(sweeps: Sequence[Sweep], curve_looks: Looks, options: FigureOptions) -> Chart:
+def _chart(sweeps: Sequence[Sweep], curve_styles: SeriesStyles, options: FigureOptions) -> Chart:
     series: dict[Label, list[Group]] = {}
     for sweep in sweeps:
         for label, points in sweep.series.items():
             series.setdefault(label, []).extend(point.group for point in points)
-    looks, joined = inherit_looks(series, curve_looks), sweeps[0].joined
+    styles, joined = inherit_styles(series, curve_styles), sweeps[0].joined
     entries: list[Entry] = [
-        (Line2D([], [], **looks[label].for_points(joined)), legend_text(label, groups))
+        (Line2D([], [], **styles[label].for_points(joined)), legend_text(label, groups))
         for label, groups in series.items()
     ]
     notes = legend_notes(sweeps[0].shared, series, f"bars are {options.margin_meaning}")
     if not joined:
         notes.append("Other numbers differ between these points too.")
-    panels = [Panel(sweep.title, 1, partial(_draw, sweep, looks, options)) for sweep in sweeps]
+    panels = [Panel(sweep.title, 1, partial(_draw, sweep, styles, options)) for sweep in sweeps]
     return Chart(panels, entries, notes, WIDTH)
 
 
@@ -132,13 +132,15 @@ def _without(settings: FlatConfig, keys: Collection[str]) -> FlatConfig:
     return {key: value for key, value in settings.items() if key not in keys}
 
 
-def _draw(sweep: Sweep, looks: Looks, options: FigureOptions, plots: Sequence[Axes]) -> None:
+def _draw(
+    sweep: Sweep, styles: SeriesStyles, options: FigureOptions, plots: Sequence[Axes]
+) -> None:
     (axes,) = plots
     for label, points in sweep.series.items():
         curves = [point.group.curves for point in points]
         finals = [options.estimate(each.regret[:, -1], each.rounds[-1]) for each in curves]
         means, margins = np.array(finals).T
-        style = looks[label].for_points(sweep.joined)
+        style = styles[label].for_points(sweep.joined)
         axes.errorbar(
             [point.value for point in points],
             means,

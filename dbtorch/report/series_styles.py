@@ -13,38 +13,38 @@ DASHES: tuple[Any, ...] = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 
 
-class Look(NamedTuple):
-    """`colour` is a place in `COLOURS`. `style` counts from 0, which is a solid line."""
+class SeriesStyle(NamedTuple):
+    """`colour` is a place in `COLOURS`. `line` counts from 0, which is a solid line."""
 
-    style: int
+    line: int
     colour: int
 
     def for_curve(self) -> dict[str, Any]:
         """matplotlib's arguments. Once the line styles run out, they repeat with markers."""
-        lap, dashes = divmod(self.style, len(DASHES))
-        line = {"color": COLOURS[self.colour], "linestyle": DASHES[dashes]}
-        markers = {"marker": MARKERS[(lap - 1) % len(MARKERS)], "markevery": 0.1}
-        return line | markers if lap else line
+        repeat, dashes = divmod(self.line, len(DASHES))
+        plain = {"color": COLOURS[self.colour], "linestyle": DASHES[dashes]}
+        markers = {"marker": MARKERS[(repeat - 1) % len(MARKERS)], "markevery": 0.1}
+        return plain | markers if repeat else plain
 
     def for_points(self, joined: bool) -> dict[str, Any]:
         """matplotlib's arguments for a few marked points, with or without a line through them."""
         return {
             "color": COLOURS[self.colour],
-            "linestyle": DASHES[self.style % len(DASHES)] if joined else "",
-            "marker": MARKERS[(self.colour + self.style) % len(MARKERS)],
+            "linestyle": DASHES[self.line % len(DASHES)] if joined else "",
+            "marker": MARKERS[(self.colour + self.line) % len(MARKERS)],
         }
 
 
-Looks = Mapping[Label, Look]
+SeriesStyles = Mapping[Label, SeriesStyle]
 
 
-def nth_look(index: int) -> Look:
+def nth_style(index: int) -> SeriesStyle:
     """Every colour in turn, and then every colour again with the next line style."""
-    return Look(*divmod(index, len(COLOURS)))
+    return SeriesStyle(*divmod(index, len(COLOURS)))
 
 
-def choose_looks(drawn: Sequence[Group], others: Sequence[Group] = ()) -> Looks:
-    """Looks for the groups whose curves are `drawn`, and for `others` that must keep a colour.
+def choose_styles(drawn: Sequence[Group], others: Sequence[Group] = ()) -> SeriesStyles:
+    """Styles for the groups whose curves are `drawn`, and for `others` that must keep a colour.
 
     With several learners, colour shows the learner, and line style tells its configs apart.
     With one, colour is free to show its configs.
@@ -52,45 +52,45 @@ def choose_looks(drawn: Sequence[Group], others: Sequence[Group] = ()) -> Looks:
     learners = {group.label: group.learner for group in (*drawn, *others)}
     if len(set(learners.values())) == 1:
         return _by_factors(list(dict.fromkeys(group.label for group in drawn)))
-    looks = {}
+    styles = {}
     uses: Counter[int] = Counter()
     for label, number in zip(learners, _numbered(list(learners.values())), strict=True):
         colour = number % len(COLOURS)
-        looks[label] = Look(uses[colour], colour)
+        styles[label] = SeriesStyle(uses[colour], colour)
         uses[colour] += 1
-    return looks
+    return styles
 
 
-def inherit_looks(series: Mapping[Label, Sequence[Group]], looks: Looks) -> Looks:
-    """For series that each join several groups: the plainest of those groups' `looks`.
+def inherit_styles(series: Mapping[Label, Sequence[Group]], styles: SeriesStyles) -> SeriesStyles:
+    """For series that each join several groups: the plainest of those groups' `styles`.
 
-    No two series get the same look.
+    No two series get the same style.
     """
-    chosen: dict[Label, Look] = {}
+    chosen: dict[Label, SeriesStyle] = {}
     for label, groups in series.items():
-        if known := [looks[group.label] for group in groups if group.label in looks]:
-            style, colour = min(known)
-            restyled = (Look(next_style, colour) for next_style in count(style))
-            chosen[label] = next(look for look in restyled if look not in chosen.values())
-    unused = (look for look in map(nth_look, count()) if look not in chosen.values())
+        if known := [styles[group.label] for group in groups if group.label in styles]:
+            line, colour = min(known)
+            restyled = (SeriesStyle(next_line, colour) for next_line in count(line))
+            chosen[label] = next(style for style in restyled if style not in chosen.values())
+    unused = (style for style in map(nth_style, count()) if style not in chosen.values())
     return {label: chosen.get(label) or next(unused) for label in series}
 
 
-def _by_factors(labels: Sequence[Label]) -> Looks:
+def _by_factors(labels: Sequence[Label]) -> SeriesStyles:
     """Line style for one swept key and colour for the rest where that helps, or else colour alone.
 
     It helps where the labels fill most of that grid, or where there are too few colours.
     """
     keys = dict.fromkeys(key for label in labels for key, _ in label.phrases)
     for key in reversed(keys):
-        styles = _numbered([dict(label.phrases).get(key) for label in labels])
+        lines = _numbered([dict(label.phrases).get(key) for label in labels])
         colours = _numbered([[p for p in label.phrases if p[0] != key] for label in labels])
-        style_count, colour_count = max(styles) + 1, max(colours) + 1
-        fits = 1 < style_count <= len(DASHES) and 1 < colour_count <= len(COLOURS)
-        crossed = len(labels) > style_count * colour_count / 2 and len(labels) > colour_count + 1
+        line_count, colour_count = max(lines) + 1, max(colours) + 1
+        fits = 1 < line_count <= len(DASHES) and 1 < colour_count <= len(COLOURS)
+        crossed = len(labels) > line_count * colour_count / 2 and len(labels) > colour_count + 1
         if fits and (crossed or len(labels) > len(COLOURS)):
-            return dict(zip(labels, map(Look, styles, colours), strict=True))
-    return {label: nth_look(index) for index, label in enumerate(labels)}
+            return dict(zip(labels, map(SeriesStyle, lines, colours), strict=True))
+    return {label: nth_style(index) for index, label in enumerate(labels)}
 
 
 def _numbered(values: Sequence[object]) -> list[int]:

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 NEGLIGIBLE = 1e-9
 
 
-class Estimate(NamedTuple):
+class MeanInterval(NamedTuple):
     """A mean, and the half-width of an interval around it."""
 
     mean: np.ndarray
@@ -23,12 +23,12 @@ def standard_error(values: np.ndarray) -> np.ndarray:
     return values.std(0, ddof=1) / np.sqrt(len(values))
 
 
-def estimate(values: np.ndarray) -> Estimate:
+def estimate(values: np.ndarray) -> MeanInterval:
     """Student's 95% t interval over the first axis of [n, ...]. One value has no margin."""
     count, error = len(values), standard_error(values)
     if count < 2:
-        return Estimate(values[0] if count else error, error)
-    return Estimate(values.mean(0), stdtrit(count - 1, 0.975) * error)
+        return MeanInterval(values[0] if count else error, error)
+    return MeanInterval(values.mean(0), stdtrit(count - 1, 0.975) * error)
 
 
 def growth_exponent(rounds: np.ndarray, regret: np.ndarray) -> float:

@@ -43,17 +43,17 @@ def write_report(
     sweeps = sensitivity.find_sweeps(comparisons, names)
     names.refuse_unused()
     _check_destination(out)
-    looks = figures.report_looks(comparisons)
+    styles = figures.report_styles(comparisons)
     # On the page, each instance's curves stand above its own section of the table.
-    curves = [figures.regret_chart([comparison], looks, options) for comparison in comparisons]
-    sweep_charts = sensitivity.sensitivity_charts(sweeps, looks, options)
+    curves = [figures.regret_chart([comparison], styles, options) for comparison in comparisons]
+    sweep_charts = sensitivity.sensitivity_charts(sweeps, styles, options)
     page = _page(comparisons, curves, sweep_charts, cautions, options)
     out.mkdir(parents=True, exist_ok=True)
     # First, since it marks the folder as a report's even if the rest is interrupted.
     write_text(out / PAGE, page)
     for name, to_text in _TABLES.items():
         write_text(out / name, to_text(comparisons))
-    _save_charts([figures.regret_chart(comparisons, looks, options)], out, _FIGURES["regret"])
+    _save_charts([figures.regret_chart(comparisons, styles, options)], out, _FIGURES["regret"])
     _save_charts(sweep_charts, out, _FIGURES["sensitivity"])
     return comparisons
 

@@ -1,9 +1,9 @@
-"""A series has one label and one look in all of a report's figures."""
+"""A series has one label and one style in all of a report's figures."""
 
 import pytest
 from matplotlib.legend import Legend
 
-from dbtorch.report.figures import regret_chart, report_looks
+from dbtorch.report.figures import regret_chart, report_styles
 from dbtorch.report.groups import load_comparisons
 from dbtorch.report.layout import stack
 from dbtorch.report.sensitivity import find_sweeps, sensitivity_charts
@@ -23,9 +23,9 @@ def colours(figure):
 
 def figures(folder):
     comparisons = load_comparisons([folder])
-    looks = report_looks(comparisons)
-    sweeps = sensitivity_charts(find_sweeps(comparisons), looks)
-    return stack([regret_chart(comparisons, looks)]), stack(sweeps)
+    styles = report_styles(comparisons)
+    sweeps = sensitivity_charts(find_sweeps(comparisons), styles)
+    return stack([regret_chart(comparisons, styles)]), stack(sweeps)
 
 
 @pytest.mark.parametrize("scales", [2, 9], ids=["all drawn", "only the best drawn"])
@@ -42,8 +42,8 @@ def test_a_learner_has_one_colour_in_curves_and_in_sweeps(tmp_path, scales):
     assert sorted(name for name, _ in pairs) == ["dts", "greedy", "planner", "thompson"]
     assert len({colour for _, colour in pairs}) == 4
     assert len(curves.findobj(Legend)) == len(sweeps.findobj(Legend)) == 1
-    looks = report_looks(load_comparisons([tmp_path]))
-    assert len({str(look.for_curve()) for look in looks.values()}) == 3 * scales + 1
+    styles = report_styles(load_comparisons([tmp_path]))
+    assert len({str(style.for_curve()) for style in styles.values()}) == 3 * scales + 1
 
 
 def test_with_one_learner_a_model_has_one_colour_in_curves_and_in_sweeps(tmp_path):
