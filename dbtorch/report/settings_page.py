@@ -9,12 +9,16 @@ from matplotlib.ticker import PercentFormatter
 
 from dbtorch.report.pages import render
 from dbtorch.report.style import COLOURS, embed, paper_style, plain
-from dbtorch.tuning.preference_model import Effect
+from dbtorch.tuning.preference_model import WinRateCurve
 from dbtorch.tuning.space import Choice, Range, Space
 
 
 def settings_page(
-    title: str, answers: int, space: Space, best: Mapping[str, Any], effects: Mapping[str, Effect]
+    title: str,
+    answers: int,
+    space: Space,
+    best: Mapping[str, Any],
+    effects: Mapping[str, WinRateCurve],
 ) -> str:
     rows = [
         {
@@ -30,7 +34,7 @@ def settings_page(
 
 
 @paper_style()
-def _figure(name: str, setting: Range | Choice, effect: Effect, best: Any) -> Figure:
+def _figure(name: str, setting: Range | Choice, effect: WinRateCurve, best: Any) -> Figure:
     figure = Figure(figsize=(3.6, 2.6))
     axes, colour = figure.add_subplot(), COLOURS[0]
     if isinstance(setting, Choice):

@@ -64,11 +64,16 @@ def _of_ranking(
 
 
 def _of_settings(fitter: SpaceFitter) -> str:
-    taste, contexts = fitter.taste(snapshot := fitter.store.snapshot()), fitter.typical_contexts()
-    if taste is None:
+    snapshot = fitter.store.snapshot()
+    preference_model, contexts = fitter.preference_model(snapshot), fitter.typical_contexts()
+    if preference_model is None:
         raise DbtorchError("The model hasn't been fitted yet. Refit first.")
-    best, space = taste.best(contexts), fitter.space
+    best, space = preference_model.best(contexts), fitter.space
     title = f"Settings of {fitter.store.path.name}"
     return settings_page(
-        title, snapshot.answers, space, space.values_at(best), taste.effects(contexts, best)
+        title,
+        snapshot.answers,
+        space,
+        space.values_at(best),
+        preference_model.effects(contexts, best),
     )

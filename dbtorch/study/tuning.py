@@ -18,7 +18,7 @@ from dbtorch.study.model import ModelVersion
 from dbtorch.study.pairing import normalised
 from dbtorch.study.store import ASKED, VECTOR, Fit, Snapshot, Store
 from dbtorch.tuning import search
-from dbtorch.tuning.preference_model import Played, Taste
+from dbtorch.tuning.preference_model import PreferenceModel, SettingPairs
 from dbtorch.tuning.space import Space
 
 SIDES = ("A", "B")
@@ -33,14 +33,14 @@ GROWTH = 0.02
 
 @dataclass
 class SpaceModel(ModelVersion):
-    taste: Taste | None = None  # None while nothing is learned
+    preference_model: PreferenceModel | None = None  # None while nothing is learned
 
     def estimates(self, rounds: Rounds) -> Estimates:
-        if self.taste is None:
+        if self.preference_model is None:
             return super().estimates(rounds)
         assert rounds.candidates is not None
         beliefs = [
-            self.taste.joint(context[None], points)
+            self.preference_model.joint(context[None], points)
             for context, points in zip(np.asarray(rounds.contexts), rounds.candidates, strict=True)
         ]
         utilities = np.stack([mean for mean, _ in beliefs])
@@ -72,8 +72,10 @@ class SpaceFitter(Fitter):
         if data is None:
             return SpaceModel(self.store.config, version, None)
         with storage.decoding(source := f"The model in {self.store.path}"):
-            taste = Taste.from_state(self.space, storage.from_bytes(data, source))
-        return SpaceModel(self.store.config, version, None, taste=taste)
+            preference_model = PreferenceModel.from_state(
+                self.space, storage.from_bytes(data, source)
+            )
+        return SpaceModel(self.store.config, version, None, preference_model=preference_model)
 
     def _fit(self, snapshot: Snapshot) -> tuple[Fit, bytes | None]:
         due_at = snapshot.answers + max(1, int(GROWTH * snapshot.answers))
@@ -88,15 +90,17 @@ class SpaceFitter(Fitter):
             return self._fit(self.store.snapshot())
         recent = slice(-(self.store.config.window or len(duels)), None)
         pairs = np.stack([duels.first, duels.second], 1)
-        played = Played(np.asarray(duels.contexts)[recent], pairs[recent])
+        played = SettingPairs(np.asarray(duels.contexts)[recent], pairs[recent])
         widths = [column.dim for column in snapshot.encoding.columns.values()]
-        taste = Taste.fit(self.space, widths, played, outcome[recent], weight[recent])
-        return fit, storage.to_bytes(taste.state())
+        preference_model = PreferenceModel.fit(
+            self.space, widths, played, outcome[recent], weight[recent]
+        )
+        return fit, storage.to_bytes(preference_model.state())
 
-    def taste(self, snapshot: Snapshot) -> Taste | None:
+    def preference_model(self, snapshot: Snapshot) -> PreferenceModel | None:
         model = self.current(snapshot)
         assert isinstance(model, SpaceModel)
-        return model.taste
+        return model.preference_model
 
     def typical_contexts(self) -> np.ndarray:
         """[C, D]."""
@@ -104,17 +108,17 @@ class SpaceFitter(Fitter):
 
     def best(self, snapshot: Snapshot, contexts: np.ndarray) -> dict[str, Any]:
         """The settings that are best on average over `contexts` [C, D]."""
-        if (taste := self.taste(snapshot)) is None:
+        if (preference_model := self.preference_model(snapshot)) is None:
             warn("The study has learned from no answer yet, so these settings are just the middle.")
             return self.space.values_at(np.full(len(self.space), 0.5))
-        return self.space.values_at(taste.best(contexts))
+        return self.space.values_at(preference_model.best(contexts))
 
     def progress(self, snapshot: Snapshot, margin: float) -> dict[str, Any]:
         """The best settings and how sure they are, for the status's `goal`."""
-        if (taste := self.taste(snapshot)) is None:
+        if (preference_model := self.preference_model(snapshot)) is None:
             return {"best": None}
-        best = taste.best(contexts := self.typical_contexts())
-        error = taste.left_to_gain(contexts, best)
+        best = preference_model.best(contexts := self.typical_contexts())
+        error = preference_model.left_to_gain(contexts, best)
         return {"best": self.space.values_at(best), "error": error, "reached": error < margin}
 
     def propose(self, snapshot: Snapshot, contexts: np.ndarray) -> tuple[list[dict[str, Any]], int]:
@@ -125,15 +129,15 @@ class SpaceFitter(Fitter):
         is_early, proposals = snapshot.answers < RANDOM_START * len(self.space), []
         for number, context in enumerate(contexts, start):
             rng = np.random.default_rng([settings.seed, number])
-            if model.taste is None or is_early or rng.random() < settings.floor:
+            if model.preference_model is None or is_early or rng.random() < settings.floor:
                 pair = search.random_pair(self.space, rng)
             else:
                 earlier, pairs = zip(*unlearned, strict=True) if unlearned else ((), ())
-                open = Played(
+                open = SettingPairs(
                     np.reshape(earlier, (len(unlearned), len(context))),
                     np.reshape(pairs, (-1, 2, len(self.space))),
                 )
-                pair = rng.permutation(model.taste.next_pair(context, open, rng))
+                pair = rng.permutation(model.preference_model.next_pair(context, open, rng))
             sides = [self.space.values_at(point) for point in pair]
             unlearned.append((context, self.space.points_of(sides)))
             proposals.append(dict(zip(SIDES, sides, strict=True)))

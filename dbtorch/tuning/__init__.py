@@ -1,1 +1,1 @@
-"""Settings tuned from pairwise tastes: a Gaussian process, and the search for the next pair."""
+"""Settings tuned from duels: a Gaussian process, and the search for the next pair."""

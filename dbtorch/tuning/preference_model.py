@@ -9,21 +9,21 @@ from scipy.special import expit
 
 from dbtorch.storage import State
 from dbtorch.tuning import search
-from dbtorch.tuning.process import Evidence, Kernel, Process, spread_out
+from dbtorch.tuning.process import MaternKernel, Observations, Process, basis_rows
 from dbtorch.tuning.space import Space
 
 _CURVE_POINTS = 41
 _DRAWS = 500
 
 
-class Played(NamedTuple):
+class SettingPairs(NamedTuple):
     """n duels."""
 
     contexts: np.ndarray  # [n, D]
     pairs: np.ndarray  # [n, 2, d]
 
 
-class Effect(NamedTuple):
+class WinRateCurve(NamedTuple):
     """Win rates against the best settings, where one setting alone takes each of N `values`."""
 
     values: list[Any]
@@ -33,7 +33,7 @@ class Effect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ProcessInputs:
     """Puts a context beside a point, as the process's F features."""
 
     space: Space
@@ -41,7 +41,7 @@ class Inputs:
     seen: np.ndarray  # [M, D]: a sample of contexts, with each number sorted on its own
 
     def _ranks(self, contexts: np.ndarray) -> np.ndarray:
-        """[N, D]. A rank needs no unit, and one wild value can't squeeze the rest together."""
+        """[N, D]. A rank needs no unit, and one outlier can't squeeze the rest together."""
         ranks = np.zeros(contexts.shape)
         for place, (seen, values) in enumerate(zip(self.seen.T, contexts.T, strict=True)):
             ranks[:, place] = seen.searchsorted(values) + seen.searchsorted(values, "right")
@@ -59,26 +59,26 @@ class Inputs:
         ranks = np.broadcast_to(self._ranks(contexts), (len(points), len(self.columns)))
         return np.hstack([*self.space.features(points), ranks])
 
-    def sides(self, played: Played) -> np.ndarray:
+    def sides(self, played: SettingPairs) -> np.ndarray:
         """[n, 2, F]."""
         return np.stack([self(played.contexts, played.pairs[:, side]) for side in (0, 1)], 1)
 
 
 @dataclass(frozen=True)
-class Taste:
-    inputs: Inputs
+class PreferenceModel:
+    inputs: ProcessInputs
     process: Process
     points: np.ndarray  # [N, d]: some that were played, for searches to start from
 
     @classmethod
     def fit(
-        cls, space: Space, widths: list[int], played: Played, outcome: Any, weight: Any
+        cls, space: Space, widths: list[int], played: SettingPairs, outcome: Any, weight: Any
     ) -> Self:
         """`widths` says how many numbers each of the context's columns has."""
-        sample = spread_out(len(outcome))
+        sample = basis_rows(len(outcome))
         columns = np.repeat(np.arange(len(widths)), np.array(widths, int))
-        inputs = Inputs(space, columns, np.sort(played.contexts[sample], 0))
-        process = Process.fit(Evidence(inputs.sides(played), outcome, weight), inputs.groups)
+        inputs = ProcessInputs(space, columns, np.sort(played.contexts[sample], 0))
+        process = Process.fit(Observations(inputs.sides(played), outcome, weight), inputs.groups)
         return cls(inputs, process, played.pairs[sample].reshape(-1, len(space)))
 
     def state(self) -> State:
@@ -96,9 +96,11 @@ class Taste:
 
     @classmethod
     def from_state(cls, space: Space, state: State) -> Self:
-        kernel = Kernel(state["amplitude"], state["lengths"])
+        kernel = MaternKernel(state["amplitude"], state["lengths"])
         process = Process(kernel, state["basis"], state["weights"], state["explained"])
-        return cls(Inputs(space, state["columns"], state["contexts"]), process, state["points"])
+        return cls(
+            ProcessInputs(space, state["columns"], state["contexts"]), process, state["points"]
+        )
 
     def mean(self, contexts: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The utilities [N] of `points`, on average over `contexts` [C, D]."""
@@ -115,17 +117,19 @@ class Taste:
         """[d], on average over `contexts` [C, D]."""
         return search.highest(self.inputs.space, partial(self.mean, contexts), self.points)
 
-    def next_pair(self, context: np.ndarray, open: Played, rng: np.random.Generator) -> np.ndarray:
-        """[2, d]. The `open` duels will be answered too, so it asks what they leave in doubt."""
+    def next_pair(
+        self, context: np.ndarray, open: SettingPairs, rng: np.random.Generator
+    ) -> np.ndarray:
+        """[2, d]. The `open` duels will be answered too, so it asks what they leave uncertain."""
         process = self.process.expecting(self.inputs.sides(open))
 
-        def belief(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def posterior(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return process.joint(self.inputs(context[None], points))
 
         leaders = search.leading(partial(self.mean, context[None]), self.points)
-        return search.next_pair(self.inputs.space, belief, leaders, rng)
+        return search.next_pair(self.inputs.space, posterior, leaders, rng)
 
-    def effects(self, contexts: np.ndarray, best: np.ndarray) -> dict[str, Effect]:
+    def effects(self, contexts: np.ndarray, best: np.ndarray) -> dict[str, WinRateCurve]:
         found = {}
         for axis, (name, setting) in enumerate(self.inputs.space.settings.items()):
             places = np.unique(np.append(setting.grid(_CURVE_POINTS), best[axis]))
@@ -135,7 +139,9 @@ class Taste:
             at_best = places.searchsorted(best[axis])
             gaps, reach = mean - mean[at_best], 1.96 * search.gap_deviations(covariance)[at_best]
             values = [setting.value_at(place) for place in places.tolist()]
-            found[name] = Effect(values, expit(gaps - reach), expit(gaps), expit(gaps + reach))
+            found[name] = WinRateCurve(
+                values, expit(gaps - reach), expit(gaps), expit(gaps + reach)
+            )
         return found
 
     def left_to_gain(self, contexts: np.ndarray, best: np.ndarray) -> float:

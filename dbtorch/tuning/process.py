@@ -24,7 +24,7 @@ _JITTER = 1e-7
 _BLOCK = 4096
 
 
-class Evidence(NamedTuple):
+class Observations(NamedTuple):
     """n answered duels."""
 
     sides: np.ndarray  # [n, 2, F]
@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Kernel:
+class MaternKernel:
     amplitude: float
     lengths: np.ndarray  # [F]
 
@@ -60,16 +60,19 @@ class Kernel:
         """[N, 2, F] and [M, 2, F] -> [N, M]."""
         return self.with_duels(rows[:, 0], columns) - self.with_duels(rows[:, 1], columns)
 
-    def length_gradient(self, sides: np.ndarray, pull: np.ndarray) -> np.ndarray:
-        """Of sum(pull * between_duels(sides, sides)) in each log length, for a symmetric pull."""
+    def length_gradient(self, sides: np.ndarray, adjoint: np.ndarray) -> np.ndarray:
+        """Of sum(adjoint * between_duels(sides, sides)) in each log length.
+
+        `adjoint` [n, n] is symmetric.
+        """
         points = np.concatenate([sides[:, 0], sides[:, 1]])
         r, scaled = self._distances(points, points), points / self.lengths
-        signed = np.block([[pull, -pull], [-pull, pull]]) * (1 + r) * np.exp(-r)
+        signed = np.block([[adjoint, -adjoint], [-adjoint, adjoint]]) * (1 + r) * np.exp(-r)
         squares = signed.sum(1) @ scaled**2 - np.sum(scaled * (signed @ scaled), 0)
         return 10 / 3 * self.amplitude**2 * squares
 
 
-def spread_out(count: int) -> np.ndarray:
+def basis_rows(count: int) -> np.ndarray:
     """Which of so many duels span the posterior."""
     return np.linspace(0, count - 1, min(count, BASIS)).round().astype(int)
 
@@ -85,13 +88,13 @@ def _moderation(variances: np.ndarray) -> np.ndarray:
 
 
 def log_evidence(
-    parameters: np.ndarray, groups: np.ndarray, duels: Evidence, start: np.ndarray
+    parameters: np.ndarray, groups: np.ndarray, duels: Observations, start: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Laplace's approximation of it, its gradient, and the mode, which can `start` the next call.
 
     The gradient is that of Rasmussen and Williams, section 5.5.1, with logits for latent values.
     """
-    kernel = Kernel.of(parameters, groups)
+    kernel = MaternKernel.of(parameters, groups)
     prior = kernel.between_duels(duels.sides, duels.sides)
     design = _root(prior, kernel.amplitude)
     weights, root, loss = logistic_mode(design, duels.outcome, duels.weight, start)
@@ -103,28 +106,28 @@ def log_evidence(
     # The mode moves with the kernel, and the curvature with the mode.
     moved = posterior.diagonal() * curvatures * np.tanh(logits / 2) / 2
     moved -= precision @ (prior @ moved)
-    pull = (np.outer(slopes - 2 * moved, slopes) - precision) / 2
-    pull = (pull + pull.T) / 2
-    lengths = np.bincount(groups, kernel.length_gradient(duels.sides, pull))
-    gradient = np.append(2 * np.sum(pull * prior), lengths)
+    adjoint = (np.outer(slopes - 2 * moved, slopes) - precision) / 2
+    adjoint = (adjoint + adjoint.T) / 2
+    lengths = np.bincount(groups, kernel.length_gradient(duels.sides, adjoint))
+    gradient = np.append(2 * np.sum(adjoint * prior), lengths)
     return -loss - float(np.log(root.diagonal()).sum()), gradient, weights
 
 
-def likeliest_parameters(groups: np.ndarray, duels: Evidence) -> np.ndarray:
+def likeliest_parameters(groups: np.ndarray, duels: Observations) -> np.ndarray:
     """The logs of the amplitude and the G length scales: [1 + G]."""
     count = groups.max() + 1
     centre = np.log([AMPLITUDE, *[LENGTH * np.sqrt(count)] * count])
     spread = np.array([AMPLITUDE_SPREAD, *[LENGTH_SPREAD] * count])
     mode = np.zeros(len(duels.outcome))
 
-    def surprise(standard: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(standard: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal mode
         value, gradient, mode = log_evidence(centre + spread * standard, groups, duels, mode)
         return standard @ standard / 2 - value, standard - spread * gradient
 
     options = {"maxfun": 20, "gtol": 0.2}
     bounds = [(-5, 5)] * len(centre)
-    found = scipy.optimize.minimize(surprise, 0 * centre, jac=True, bounds=bounds, options=options)
+    found = scipy.optimize.minimize(loss, 0 * centre, jac=True, bounds=bounds, options=options)
     return centre + spread * found.x
 
 
@@ -132,20 +135,22 @@ def likeliest_parameters(groups: np.ndarray, duels: Evidence) -> np.ndarray:
 class Process:
     """With k the covariance of a point with the M basis duels, its mean is k . `weights`."""
 
-    kernel: Kernel
+    kernel: MaternKernel
     basis: np.ndarray  # [M, 2, F]
     weights: np.ndarray  # [M]
     explained: np.ndarray  # [M, M]: k . `explained` k is the variance that the duels took away
 
     @classmethod
-    def fit(cls, duels: Evidence, groups: np.ndarray) -> Self:
+    def fit(cls, duels: Observations, groups: np.ndarray) -> Self:
         """`groups` [F] says which features share a length scale, by numbers from 0."""
-        chosen = spread_out(len(duels.outcome))
-        sample = Evidence(*(part[chosen] for part in duels))
-        return cls.posterior(Kernel.of(likeliest_parameters(groups, sample), groups), duels, chosen)
+        chosen = basis_rows(len(duels.outcome))
+        sample = Observations(*(part[chosen] for part in duels))
+        return cls.posterior(
+            MaternKernel.of(likeliest_parameters(groups, sample), groups), duels, chosen
+        )
 
     @classmethod
-    def posterior(cls, kernel: Kernel, duels: Evidence, chosen: np.ndarray) -> Self:
+    def posterior(cls, kernel: MaternKernel, duels: Observations, chosen: np.ndarray) -> Self:
         """Given all the `duels`, within the span of the `chosen` [M] ones."""
         basis, identity = duels.sides[chosen], np.eye(len(chosen))
         prior = _root(kernel.between_duels(basis, basis), kernel.amplitude)
@@ -154,7 +159,7 @@ class Process:
         design = np.concatenate([kernel.between_duels(some, basis) @ whiten.T for some in blocks])
         weights, root, _ = logistic_mode(design, duels.outcome, duels.weight, np.zeros(len(chosen)))
         # Laplace's curvature vanishes at a clear win, which then seems to have taught nothing.
-        # These steps average the likelihood over each logit's doubt, as a variational fit does.
+        # These steps average the likelihood over each logit's posterior, as a variational fit does.
         softening = np.ones(len(design))
         for _ in range(REFINEMENTS):
             variances = np.sum(scipy.linalg.solve_triangular(root, design.T, lower=True) ** 2, 0)
@@ -174,7 +179,7 @@ class Process:
         return cross @ self.weights, self.kernel(points, points) - cross @ self.explained @ cross.T
 
     def expecting(self, sides: np.ndarray) -> Self:
-        """With the same mean, and the doubt that will be left once duels [m, 2, F] are answered."""
+        """With the same mean, and the variance that is left once duels [m, 2, F] are answered."""
         if not len(sides):
             return self
         cross = self.kernel.between_duels(sides, self.basis)

@@ -8,9 +8,9 @@ from scipy.special import ndtr
 from dbtorch.tuning.space import Choice, Space
 
 # Points [N, d] -> the mean [N] and covariance [N, N] of their utilities.
-Belief = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-# EUBO looks one duel ahead, and settles on the first good region. Wider doubt keeps it looking.
-BOLDNESS = 1.5
+JointPosterior = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# EUBO looks one duel ahead, and settles on the first good region. A wider posterior explores more.
+SD_WIDENING = 1.5
 LEADERS = 5
 WIDE_POOL, NARROW_POOL = 100, 64
 # How far each step of a search looks from its best so far, in the unit cube.
@@ -56,25 +56,27 @@ def expected_best(mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     return mean + gaps * ndtr(z) + deviations * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
 
 
-def best_pair(belief: Belief, pool: np.ndarray) -> np.ndarray:
+def best_pair(posterior: JointPosterior, pool: np.ndarray) -> np.ndarray:
     """The places [2] in the `pool` [N, d] of the two different points with the highest EUBO."""
     kinds = np.unique(pool, axis=0, return_inverse=True)[1].ravel()
-    mean, covariance = belief(pool)
-    worth = np.where(kinds[:, None] == kinds, -1e300, expected_best(mean, BOLDNESS**2 * covariance))
+    mean, covariance = posterior(pool)
+    worth = np.where(
+        kinds[:, None] == kinds, -1e300, expected_best(mean, SD_WIDENING**2 * covariance)
+    )
     np.fill_diagonal(worth, -np.inf)
     return np.array(np.unravel_index(worth.argmax(), worth.shape))
 
 
 def next_pair(
-    space: Space, belief: Belief, leaders: np.ndarray, rng: np.random.Generator
+    space: Space, posterior: JointPosterior, leaders: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """[2, d]. The search starts from all over the space, and from around the `leaders` [C, d]."""
     pool = np.concatenate(
         [near(space, leaders, WIDE_POOL, 0.2, rng), uniform(space, WIDE_POOL, rng)]
     )
     for radius in RADII:
-        pool = near(space, pool[best_pair(belief, pool)], NARROW_POOL, radius, rng)
-    return pool[best_pair(belief, pool)]
+        pool = near(space, pool[best_pair(posterior, pool)], NARROW_POOL, radius, rng)
+    return pool[best_pair(posterior, pool)]
 
 
 def leading(mean: Callable[[np.ndarray], np.ndarray], pool: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ def test_the_best_settings_follow_the_context(path, values):
     assert 0.1 < study.best()["heat"] < 0.9
 
 
-def test_a_window_forgets_old_tastes(path):
+def test_a_window_forgets_old_preferences(path):
     study = Study.create(path, space={"heat": (0.0, 1.0)}, window=30, floor=1)
     vote(study, study.ask_many(90), lambda side, _: 20 * side["heat"])
     assert study.best()["heat"] > 0.8

@@ -8,17 +8,17 @@ from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from dbtorch.tuning import process, search
-from dbtorch.tuning.process import Evidence, Kernel, Process, log_evidence
+from dbtorch.tuning.process import MaternKernel, Observations, Process, log_evidence
 
 GROUPS, PARAMETERS = np.array([0, 1, 1]), np.log([2.0, 0.4, 0.7])
-KERNEL = Kernel.of(PARAMETERS, GROUPS)
+KERNEL = MaternKernel.of(PARAMETERS, GROUPS)
 
 
 def evidence(count, seed=0):
     rng = np.random.default_rng(seed)
     sides = rng.random((count, 2, 3))
     gaps = np.sin(5 * sides[:, 0, 0]) - np.sin(5 * sides[:, 1, 0])
-    return Evidence(sides, 1.0 * (2 * gaps > rng.logistic(size=count)), np.ones(count))
+    return Observations(sides, 1.0 * (2 * gaps > rng.logistic(size=count)), np.ones(count))
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def laplace(monkeypatch):
 
 def test_refinement_comes_closer_to_the_exact_posterior(monkeypatch):
     duels, rng = evidence(6), np.random.default_rng(0)
-    kernel, points = Kernel(8, KERNEL.lengths), duels.sides.reshape(12, 3)
+    kernel, points = MaternKernel(8, KERNEL.lengths), duels.sides.reshape(12, 3)
     draws = rng.multivariate_normal(np.zeros(12), kernel(points, points), 200_000)
     logits = draws[:, ::2] - draws[:, 1::2]
     likelihoods = expit(logits * (2 * duels.outcome - 1)).prod(1)
@@ -69,7 +69,7 @@ def test_the_gradient_of_the_evidence_with_ties_and_weights():
 
 def test_expecting_a_duel_is_like_a_tie_where_nothing_is_known(laplace):
     duels = evidence(12)._replace(outcome=np.full(12, 0.5))
-    early = Process.posterior(KERNEL, Evidence(*(part[:8] for part in duels)), np.arange(8))
+    early = Process.posterior(KERNEL, Observations(*(part[:8] for part in duels)), np.arange(8))
     points = np.random.default_rng(1).random((9, 3))
     expected = Process.posterior(KERNEL, duels, np.arange(12)).joint(points)[1]
     np.testing.assert_allclose(
