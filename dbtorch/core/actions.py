@@ -20,7 +20,7 @@ MAX_ACTIONS = 10_000
 TOLERANCE = 1e-5
 
 
-class Offer(Protocol):
+class RoundActions(Protocol):
     """What B rounds say about their actions. `Rounds` is one."""
 
     candidates: np.ndarray | None
@@ -63,11 +63,11 @@ class ActionSet(ABC):
         """About how many numbers it takes to hold a round's actions and a distribution of pairs."""
 
     @abstractmethod
-    def mask(self, rounds: Offer) -> np.ndarray | None:
+    def mask(self, rounds: RoundActions) -> np.ndarray | None:
         """Which actions may be played, [B, K] bool. None if they can't be listed."""
 
     @abstractmethod
-    def uniform(self, rounds: Offer) -> np.ndarray:
+    def uniform(self, rounds: RoundActions) -> np.ndarray:
         """Uniform play: [B, K or d]."""
 
     @abstractmethod
@@ -75,14 +75,14 @@ class ActionSet(ABC):
         """The plays whose products with `utilities` are greatest: [..., K or d] -> the same."""
 
     @abstractmethod
-    def check_play(self, play: Any, rounds: Offer, what: str) -> None:
+    def check_play(self, play: Any, rounds: RoundActions, what: str) -> None:
         """Raise unless `play` [B, K or d] is valid in these rounds. `what` names it."""
 
     @abstractmethod
-    def check_available(self, rounds: Offer) -> None:
+    def check_available(self, rounds: RoundActions) -> None:
         """Raise unless the rounds' `available` suits this set."""
 
-    def check_candidates(self, rounds: Offer) -> None:
+    def check_candidates(self, rounds: RoundActions) -> None:
         """Raise unless the rounds' `candidates` suit this set."""
         if rounds.candidates is not None:
             raise DbtorchError("Got candidates, but the action set is fixed. Leave them out.")
@@ -105,14 +105,14 @@ class FiniteActions(ActionSet):
     def numbers_per_round(self) -> int:
         return self.count * (self.count + self.dim)
 
-    def count_in(self, rounds: Offer) -> int:
+    def count_in(self, rounds: RoundActions) -> int:
         """K. A study or a policy may be offered more or fewer candidates than `count`."""
         return self.count if rounds.candidates is None else rounds.candidates.shape[1]
 
-    def mask(self, rounds: Offer) -> np.ndarray:
+    def mask(self, rounds: RoundActions) -> np.ndarray:
         return rounds.mask(self.count_in(rounds))
 
-    def uniform(self, rounds: Offer) -> np.ndarray:
+    def uniform(self, rounds: RoundActions) -> np.ndarray:
         return rounds.uniform(self.count_in(rounds))
 
     def best(self, utilities: np.ndarray) -> np.ndarray:
@@ -120,7 +120,7 @@ class FiniteActions(ActionSet):
         best = utilities == utilities.max(-1, keepdims=True)
         return best / best.sum(-1, keepdims=True)
 
-    def check_play(self, play: Any, rounds: Offer, what: str) -> None:
+    def check_play(self, play: Any, rounds: RoundActions, what: str) -> None:
         mask = self.mask(rounds)
         check_array(play, mask.shape, what)
         if play.min() < 0:
@@ -134,7 +134,7 @@ class FiniteActions(ActionSet):
                 "`rounds.available`, or refuse it with a DbtorchError."
             )
 
-    def check_available(self, rounds: Offer) -> None:
+    def check_available(self, rounds: RoundActions) -> None:
         if rounds.available is None:
             return
         check_array(rounds.available, (len(rounds), self.count), "`available`")
@@ -157,10 +157,10 @@ class ContinuousActions(ActionSet):
     def numbers_per_round(self) -> int:
         return 4 * self.dim
 
-    def mask(self, rounds: Offer) -> None:
+    def mask(self, rounds: RoundActions) -> None:
         return None
 
-    def uniform(self, rounds: Offer) -> np.ndarray:
+    def uniform(self, rounds: RoundActions) -> np.ndarray:
         return np.tile(self.centre, (len(rounds), 1))
 
     @abstractmethod
@@ -178,12 +178,12 @@ class ContinuousActions(ActionSet):
     def _norm(self, steps: np.ndarray) -> np.ndarray:
         """[B, d] -> [B]."""
 
-    def check_play(self, play: Any, rounds: Offer, what: str) -> None:
+    def check_play(self, play: Any, rounds: RoundActions, what: str) -> None:
         check_array(play, (len(rounds), self.dim), what)
         if self._norm((play - self.centre) / self.radius).max() > 1 + TOLERANCE:
             raise DbtorchError(f"A point of {what} lies outside the action set.")
 
-    def check_available(self, rounds: Offer) -> None:
+    def check_available(self, rounds: RoundActions) -> None:
         if rounds.available is not None:
             raise DbtorchError("Only arms and candidates can be unavailable; drop `available`.")
 
@@ -229,7 +229,7 @@ class Candidates(FiniteActions):
     def arguments(self) -> dict[str, Any]:
         return {"dim": self.dim, "count": self.count}
 
-    def check_candidates(self, rounds: Offer) -> None:
+    def check_candidates(self, rounds: RoundActions) -> None:
         check_array(rounds.candidates, (len(rounds), self.count, self.dim), "candidates")
 
     def candidates_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ def draw_available(normal: np.ndarray, unavailable: float) -> np.ndarray:
     return (ndtr(normal) >= unavailable) | (normal == normal.max(1, keepdims=True))
 
 
-class Linear(Environment):
+class LinearUtilities(Environment):
     """Utilities u = W c, with c standard normal. Each arm may be missing from a round."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Cyclic(Environment):
         return Rounds(contexts), Matrices(np.tanh(logits / 2))
 
 
-class FiniteClass(Environment):
+class AffineHypotheses(Environment):
     """Affine utilities, one of `hypotheses` random maps that the learner is given in advance."""
 
     def __init__(

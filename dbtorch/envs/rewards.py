@@ -29,14 +29,14 @@ class HiddenDirection(Environment):
         return rounds, Utilities(self.reward(candidates @ self.theta))
 
 
-class Square(HiddenDirection):
+class SquareReward(HiddenDirection):
     """The reward is 10 <x, theta>^2."""
 
     def reward(self, projections: np.ndarray) -> np.ndarray:
         return 10 * projections**2
 
 
-class Cosine(HiddenDirection):
+class CosineReward(HiddenDirection):
     """The reward is cos(3 <x, theta>)."""
 
     def reward(self, projections: np.ndarray) -> np.ndarray:

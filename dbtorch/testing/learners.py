@@ -15,8 +15,8 @@ from dbtorch.learners import make_learner
 from dbtorch.learners.base import Learner
 from dbtorch.learners.greedy import uniform_pairs
 from dbtorch.loop import as_read_by
+from dbtorch.testing.checked_run import CheckedRun, Script
 from dbtorch.testing.expectations import checking, expect, expect_metrics, same
-from dbtorch.testing.trial import Script, Trial
 
 HORIZON = 2000
 # Neither is a round number, so a learner with epochs is saved and stopped in the middle of one.
@@ -52,7 +52,7 @@ def check_learner(
     else:
         scripts = [_script(as_read_by(as_env(env), learner))]
     for script in scripts:
-        Contract(learner, script, learns).check()
+        LearnerContract(learner, script, learns).check()
 
 
 def _script(env: Environment) -> Script:
@@ -86,7 +86,7 @@ def _accepted_scripts(learner: Learner) -> list[Script]:
     return scripts
 
 
-class Contract:
+class LearnerContract:
     """The checks of one learner on one script.
 
     They run in order: `valid_play` records a run, and the later checks compare other runs with it.
@@ -117,16 +117,16 @@ class Contract:
             with checking(f"{type(self.prototype).__name__} on {actions}", stage):
                 check()
 
-    def trial(self, script: Script | None = None) -> Trial:
-        return Trial(copy.deepcopy(self.prototype), script or self.script)
+    def new_run(self, script: Script | None = None) -> CheckedRun:
+        return CheckedRun(copy.deepcopy(self.prototype), script or self.script)
 
-    def behaviour(self, trial: Trial) -> tuple[object, ...]:
+    def behaviour(self, run: CheckedRun) -> tuple[object, ...]:
         """What the learner would now choose and recommend in a few fixed rounds."""
-        trial.refit_if_due()
-        return trial.choose(self.probe), trial.recommend(self.probe)
+        run.refit_if_due()
+        return run.choose(self.probe), run.recommend(self.probe)
 
     def valid_play(self) -> None:
-        self.main = self.trial()
+        self.main = self.new_run()
         self.main.recommend(self.probe)
         self.opening = self.main.play_to(self.middle)
         self.ending = self.main.play_to(self.stop)
@@ -165,11 +165,11 @@ class Contract:
             return True
         return False
 
-    def _repeats_itself(self, trial: Trial) -> bool:
-        return same(self.opening, trial.play_to(self.middle))
+    def _repeats_itself(self, run: CheckedRun) -> bool:
+        return same(self.opening, run.play_to(self.middle))
 
     def seeding(self) -> None:
-        self.halfway = self.trial()
+        self.halfway = self.new_run()
         expect(
             self._repeats_itself(self.halfway),
             "Two runs with one seed differ. Take all randomness from `start`'s seed and "
@@ -179,7 +179,7 @@ class Contract:
     def restarting(self) -> None:
         kept = copy.copy(self.main.learner)  # as a finished run's policy does
         expect(
-            self._repeats_itself(Trial(self.main.learner, self.script)),
+            self._repeats_itself(CheckedRun(self.main.learner, self.script)),
             "A second run of the same object differs from its first. `start` must forget all.",
         )
         expect(
@@ -189,22 +189,22 @@ class Contract:
         )
 
     def learning_alone(self) -> None:
-        trial = self.trial()
+        run = self.new_run()
         for step in self.opening + self.ending:
-            trial.refit_if_due()
-            trial.learner.learn(step.duels)
-        trial.played = self.stop
+            run.refit_if_due()
+            run.learner.learn(step.duels)
+        run.played = self.stop
         expect(
-            same(self.final, self.behaviour(trial)),
+            same(self.final, self.behaviour(run)),
             "Given a run's duels without choosing them, it ends up elsewhere. `learn` must read "
             "the pair from the duels, and not remember what `choose` did.",
         )
 
-    def _loaded(self, state: storage.State) -> Trial:
-        trial = self.trial()
-        trial.learner.load_state_dict(storage.from_bytes(storage.to_bytes(state), "The state"))
-        trial.played = self.middle
-        return trial
+    def _loaded(self, state: storage.State) -> CheckedRun:
+        run = self.new_run()
+        run.learner.load_state_dict(storage.from_bytes(storage.to_bytes(state), "The state"))
+        run.played = self.middle
+        return run
 
     def saving(self) -> None:
         learner = self.halfway.learner
@@ -236,23 +236,23 @@ class Contract:
         )
 
     def _state_after(self, duels: Duels) -> storage.State:
-        trial = self.trial()
-        trial.learner.learn(duels)
-        self.behaviour(trial)
-        return trial.learner.state_dict()
+        run = self.new_run()
+        run.learner.learn(duels)
+        self.behaviour(run)
+        return run.learner.state_dict()
 
     def feedback(self) -> None:
         if not self.learns:
             return
         one, other = (
-            self.trial(
+            self.new_run(
                 dataclasses.replace(self.script, judge=partial(_ordered, self.script.rounds, sign))
             )
             for sign in (1, -1)
         )
         while one.played < len(self.script.rounds):
             stop = min(one.played + BATCH, len(self.script.rounds))
-            if not same(*([step.mean for step in trial.play_to(stop)] for trial in (one, other))):
+            if not same(*([step.mean for step in run.play_to(stop)] for run in (one, other))):
                 return
         raise DbtorchError(
             f"It played the same for {one.played} rounds though every outcome was reversed. "

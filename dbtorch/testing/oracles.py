@@ -50,7 +50,7 @@ def check_oracle(oracle: Any, env: Environment | str | None = None) -> None:
     for instance, head in cases:
         learner = Greedy(dataclasses.replace(model, head=head))
         try:
-            contract = Contract(name, learner, as_read_by(instance, learner))
+            contract = OracleContract(name, learner, as_read_by(instance, learner))
         except DbtorchError as refusal:
             refusals.append(refusal)
             continue
@@ -72,7 +72,7 @@ def _instances() -> list[tuple[Environment, HeadName]]:
     ]
 
 
-class Contract:
+class OracleContract:
     """The checks of one oracle on uniformly random duels from one environment."""
 
     def __init__(self, name: str, learner: Greedy, env: Environment) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dbtorch import DbtorchError, run
-from dbtorch.envs.contextual import Linear
+from dbtorch.envs.contextual import LinearUtilities
 from dbtorch.envs.fixed import FixedMatrix
 
 T = 20_000
@@ -88,4 +88,4 @@ def test_interleaved_filter_reads_a_duel_from_either_side(table, ordered):
 @pytest.mark.parametrize("name", ["interleaved_filter", "beat_the_mean", "rmed1"])
 def test_a_fixed_schedule_refuses_missing_arms(name):
     with pytest.raises(DbtorchError, match="needs every arm in every round"):
-        run(Linear(unavailable=0.5), name, 50)
+        run(LinearUtilities(unavailable=0.5), name, 50)

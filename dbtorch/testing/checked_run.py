@@ -29,13 +29,13 @@ class Script:
 
 @dataclass
 class Step:
-    """One batch of a trial: the mean of the learner's distribution, and the duels played."""
+    """One batch of a run: the mean of the learner's distribution, and the duels played."""
 
     mean: np.ndarray
     duels: Duels
 
 
-class Trial:
+class CheckedRun:
     """Starts `learner` on `script`. Each step's generator is seeded by the round's number."""
 
     def __init__(self, learner: Learner, script: Script) -> None:
