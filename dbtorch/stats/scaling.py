@@ -11,10 +11,10 @@ from dbtorch.storage import State
 _SAMPLED_ROWS = 2**15
 _SAMPLED_NUMBERS = 2**22
 _SORTED_ROWS = 1024
-# A value is wild if it lies this many interquartile ranges outside the quartiles: 16 standard
+# An outlier lies this many interquartile ranges outside the quartiles: 16 standard
 # deviations, for normal data.
 FENCE = 12
-# With fewer distinct values than this, none can be called wild.
+# With fewer distinct values than this, none can be called an outlier.
 _LEAST_DISTINCT = 5
 # A column narrower than this is constant but for rounding, as some of an embedder's outputs are.
 _ROUNDING = 1e-15
@@ -35,7 +35,7 @@ def spread(values: np.ndarray) -> np.ndarray:
 
 
 def _fences(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each column of [n, D], beyond what a value is wild: [D] each.
+    """For each column of [n, D], beyond what a value is an outlier: [D] each.
 
     The quartiles are those of the distinct values, so a code for a blank counts only once.
     """
@@ -49,7 +49,7 @@ def _fences(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Scaler:
-    """`limits` [2, ...] holds each column within the range of its tame values, if any is wild."""
+    """`limits` [2, ...] clips each column to the range of its inliers, if any has outliers."""
 
     mean: np.ndarray
     scale: np.ndarray
@@ -62,17 +62,17 @@ class Scaler:
         mean, scale = values.mean(0, dtype=float), spread(values)
         low, high = _fences(values)
         limits = np.array([-np.inf, np.inf])[:, None].repeat(len(mean), 1)
-        for column in (wild := np.flatnonzero((least < low) | (most > high))):
+        for column in (clipped := np.flatnonzero((least < low) | (most > high))):
             cells = values[:, column].astype(float)
-            tame = cells[(cells >= low[column]) & (cells <= high[column])]
-            limits[:, column] = tame.min(), tame.max()
+            inliers = cells[(cells >= low[column]) & (cells <= high[column])]
+            limits[:, column] = inliers.min(), inliers.max()
             cells = cells.clip(*limits[:, column])
             mean[column], scale[column] = cells.mean(), spread(cells[:, None])[0]
         # A mean near 0 is mostly noise, and taking it out would call for a bias to put it back.
         mean -= mean * (scale / 4) ** 2 / (mean**2 + (scale / 4) ** 2)
         # A constant must become exactly 0. The rounding in a large one's mean would dwarf the rest.
         mean = np.where(least == most, least, mean)
-        bounds = limits.reshape(2, *shape) if len(wild) else None
+        bounds = limits.reshape(2, *shape) if len(clipped) else None
         return cls(mean.reshape(shape), scale.reshape(shape), bounds)
 
     @classmethod
