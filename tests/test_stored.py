@@ -135,6 +135,11 @@ def test_a_space_predicts_the_same_and_goes_on(tmp_path, monkeypatch, archive, n
     assert study.ask(duel.context).model_version == duel.model_version + 1
 
 
+def test_each_format_has_checkpoints_to_go_on_from():
+    stopped = [file for file in ARCHIVES if b"checkpoints/seed-1.npz" in file.read_bytes()]
+    assert {int(file.stem.split("-")[1]) for file in stopped} >= set(range(1, storage.FORMAT))
+
+
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda file: file.stem)
 def test_a_sweep_knows_its_finished_jobs(train, archive):
     unpack(archive, "sweep/")
