@@ -17,11 +17,12 @@ from dbtorch.core.duels import Rounds
 from dbtorch.core.names import as_list
 from dbtorch.core.prediction import Estimates, Prediction, prediction_of
 from dbtorch.core.router import Router, qualities
+from dbtorch.data.text import folders
 from dbtorch.data.text.embedders import embedding_on
 from dbtorch.errors import DbtorchError, suggest
 from dbtorch.learners.base import Learner
 from dbtorch.learners.oracle_learner import OracleLearner, device_of
-from dbtorch.learners.saving import describe_learner, rebuild_learner
+from dbtorch.learners.saving import describe_learner, for_serving, pin_source, rebuild_learner
 
 if TYPE_CHECKING:
     from dbtorch.envs import Environment
@@ -74,7 +75,9 @@ class Policy:
     @classmethod
     def of(cls, learner: Learner, env: "Environment") -> "Policy":
         """The learner as it stands. `start` binds new state, so a later run leaves this alone."""
-        return cls(copy.copy(learner), env.encoder, env.candidate_encoder, device_of(learner))
+        tokenizer = getattr(env.encoder, "tokenizer", None)
+        pin_source(learner := copy.copy(learner), tokenizer and tokenizer.source)
+        return cls(learner, env.encoder, env.candidate_encoder, device_of(learner))
 
     @property
     def arms(self) -> list[str] | None:
@@ -242,7 +245,8 @@ def load_policy(
 
     Args:
         folder: The folder that holds `policy.npz`.
-        net: Your own network, regressor or oracle, if the model had one.
+        net: Your own network, regressor or oracle, if the model had one. Or the new folder of a
+            text model that has moved.
         learner: A new instance of your own learner, if one was used.
         device: Where it computes. By default that is any GPU, unless the run had `device=cpu`.
     """
@@ -257,7 +261,8 @@ def load_policy(
     with storage.decoding(path):
         if "learned" not in state:
             raise DbtorchError(f"{path} isn't a policy. Give the folder of a finished run.")
-        description = state["learner"]
+        folders.offer(net, [state[key] for key in ("learner", "encoder", "candidate_encoder")])
+        description = for_serving(state["learner"])
         if learner is None or (description["name"] == "custom" and "model" in description):
             learner = rebuild_learner(description, net, learner)
             if isinstance(learner, OracleLearner):

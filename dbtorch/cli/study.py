@@ -127,7 +127,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         commands[name].add_argument("--overwrite", action="store_true", help="replace that file")
     for name in commands.keys() - {"tell", "retract", "goal", "export"}:
         commands[name].add_argument(
-            "--net", metavar="MODULE.CLASS", help="your own network, if the study has one"
+            "--net",
+            metavar="MODULE.CLASS",
+            help="your own network, if the study has one, or the new folder of its text model",
         )
     return parser, commands
 

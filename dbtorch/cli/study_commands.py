@@ -35,8 +35,8 @@ def _open(path: Path, net: str | None = None) -> Study:
 
 
 def _network(target: str | None) -> Any:
-    if target is None:
-        return None
+    if target is None or Path(target).is_dir():
+        return target
     sys.path.append(str(Path.cwd()))
     return import_target(target, "--net")
 

@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any
 
 from dbtorch.config.instantiate import is_storable
+from dbtorch.data.text.tokens import pinned_source, without_weights
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import LEARNERS
 from dbtorch.learners.base import Learner
@@ -34,6 +35,28 @@ def describe_learner(learner: Learner) -> State:
     if isinstance(learner, OracleLearner) and learner.device == "cpu":
         options["device"] = "cpu"
     return {"name": name or "custom", **options}
+
+
+def pin_source(learner: Learner, source: str | None = None) -> str | None:
+    """Tie the learner's pretrained model to a stored `source`, or else to its files as they are.
+
+    Returns that source, or None if the learner has no such model.
+    """
+    if not isinstance(learner, OracleLearner):
+        return None
+    model: Any = make_model(learner.model)
+    if not hasattr(model, "source"):
+        return None
+    learner.model = dataclasses.replace(model, source=pinned_source(source or model.source))
+    return learner.model.source
+
+
+def for_serving(description: State) -> State:
+    """A fine-tuned policy holds all its weights, so it needs none from its model's source."""
+    match description:
+        case {"model": {"name": "pretrained", "frozen": False, "source": source} as model}:
+            return description | {"model": {**model, "source": without_weights(source)}}
+    return description
 
 
 def left_out(learner: Learner) -> list[str]:

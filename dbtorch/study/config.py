@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners import LEARNERS, Learner, OracleLearner
-from dbtorch.learners.saving import describe_learner, left_out, rebuild_learner
+from dbtorch.learners.saving import describe_learner, left_out, pin_source, rebuild_learner
 from dbtorch.storage import State
 from dbtorch.study.goals import Goal
 
@@ -76,6 +76,8 @@ class Runtime:
         """A learner that has not been started."""
         if description["name"] == "custom" and self.learner is not None:
             learner = copy.deepcopy(self.learner)
+            if "@" in (source := description.get("model", {}).get("source", "")):
+                pin_source(learner, source)
         else:
             learner = rebuild_learner(description, self.net)
         if isinstance(learner, OracleLearner):

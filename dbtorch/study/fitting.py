@@ -13,6 +13,7 @@ from dbtorch.core.actions import Arms, Candidates, Problem
 from dbtorch.core.contexts import Contexts, ContextSpec
 from dbtorch.core.duels import Duels, Rounds, as_repeats
 from dbtorch.core.locks import Lock
+from dbtorch.data.text import folders
 from dbtorch.data.text.embedders import embedding_on
 from dbtorch.data.text.tokens import Tokenizer
 from dbtorch.errors import DbtorchError, warn
@@ -52,6 +53,8 @@ class Fitter:
 
     def __init__(self, store: Store, runtime: Runtime) -> None:
         self.store, self.runtime = store, runtime
+        if runtime.net is not None:
+            folders.offer(runtime.net, [store.config.learner, store.snapshot().encoding])
         self.device = runtime.device_for(store.config.learner)
         self._model = ModelVersion(store.config, 0, None)
         self._aimed: tuple[tuple[object, ...], ModelVersion] = (), self._model

@@ -137,6 +137,7 @@ class Study:
         Args:
             path: Its file.
             net: Your own network, regressor or oracle, if it has one. A file never imports code.
+                Or the new folder of a text model that has moved.
             learner: Your own learner, if it has one.
             device: Where this process fits and embeds. By default that is any GPU, unless the study
                 was created with `cpu`.

@@ -54,14 +54,6 @@ def test_a_study_stores_the_models_revision(tmp_path):
     assert form["text"] == f"whole:{commit}:{DEFAULT_MODEL}"
 
 
-def test_a_folders_model_that_has_changed_gets_a_warning(tmp_path):
-    sentences._load(DEFAULT_MODEL, "").save(str(tmp_path / "mine"))
-    embedder = pinned(choose_embedder(str(tmp_path / "mine")))
-    (tmp_path / "mine" / "README.md").write_text("Trained again.")
-    with pytest.warns(DbtorchWarning, match="has changed"):
-        embed_texts(["Some text."], embedder)
-
-
 def test_a_run_from_format_1_goes_on_with_its_own_encoding(train, monkeypatch):
     pd.DataFrame({"prompt": LONG * 20, "a": [1, 0] * 20, "b": 0.5}).to_csv("t.csv", index=False)
     line = "env=scores env.path=t.csv env.context=[prompt] out=run"

@@ -20,6 +20,7 @@ from dbtorch.cli.training.tracking import Tracker
 from dbtorch.data.text.embedders import as_option, embedding_on
 from dbtorch.errors import Terminated
 from dbtorch.learners import OracleLearner
+from dbtorch.learners.saving import pin_source
 from dbtorch.loop import Simulation
 from dbtorch.storage import State
 
@@ -70,6 +71,7 @@ class Job:
                 print("Already finished, so not run again.")
             else:
                 self._keep_embedder()
+                self.source = pin_source(self.learner, self.folder.any_checkpoint().get("source"))
                 summary = self._play_seeds()
         print(closing_lines(summary, self.folder.path), end="\n\n" if self.in_sweep else "\n")
         return summary["regret"]
@@ -87,7 +89,7 @@ class Job:
             self.env = replace(self.config, env=self.config.env | {"text": text}).make_env()
 
     def _save(self, seed: int, **state: Any) -> None:
-        self.folder.save_checkpoint(seed, embedder=self._embedder(), **state)
+        self.folder.save_checkpoint(seed, embedder=self._embedder(), source=self.source, **state)
 
     def _simulation(self, seed: int) -> Simulation:
         return Simulation(self.env, self.learner, self.horizon, seed, self.policies)

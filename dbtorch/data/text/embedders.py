@@ -1,7 +1,7 @@
 """Texts as vectors, by hashed words or by a sentence-transformers model.
 
-An embedder is stored as text: `hashed`, or `whole:REVISION:MODEL`. Format 1 stored `MODEL` alone,
-which stands for its latest revision and only the start of a long text.
+An embedder is stored as text: `hashed`, or `whole:REVISION:MODEL`, where a folder's revision is its
+digest. `MODEL` alone stands for its latest revision and only the start of a long text.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,12 +1,12 @@
 """Names and revisions of Hugging Face models, so that a stored name keeps its weights."""
 
-import hashlib
 import io
 import logging
 from contextlib import redirect_stdout
-from functools import cache
 from pathlib import Path
 from typing import Any
+
+from dbtorch.data.text.folders import Part, digest_of, is_folder
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -21,13 +21,6 @@ def quiet_transformers() -> Any:
     return transformers
 
 
-def is_folder(model: str) -> bool:
-    try:
-        return bool(model) and Path(model).expanduser().is_dir()
-    except (OSError, RuntimeError):  # too long for a path, or ~name with no such user
-        return False
-
-
 def full_name(model: str) -> str:
     """A folder's absolute path, or a hub model's name with the default model spelled in full."""
     if is_folder(model):
@@ -35,11 +28,10 @@ def full_name(model: str) -> str:
     return DEFAULT_MODEL if model == Path(DEFAULT_MODEL).name else model
 
 
-def revision_of(model: str) -> str:
-    """A hub model's commit, or a hash of a folder's files. Empty if there is no such model."""
+def revision_of(model: str, last: Part = Part.MODULES) -> str:
+    """A hub model's commit, or a folder's digest up to `last`. Empty if there is no such model."""
     if is_folder(model):
-        files = sorted(file for file in Path(model).rglob("*") if file.is_file())
-        return _digest(tuple((file, file.stat().st_mtime_ns) for file in files))
+        return digest_of(model, last)
     for name in (model, f"sentence-transformers/{model}"):
         for only_cached in (True, False):
             try:
@@ -50,12 +42,3 @@ def revision_of(model: str) -> str:
                 continue
             return Path(file).parent.name
     return ""
-
-
-@cache
-def _digest(files: tuple[tuple[Path, int], ...]) -> str:
-    digest = hashlib.sha256()
-    for path, _ in files:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import itertools
+import json
 import os
 import sqlite3
 import sys
@@ -17,8 +18,11 @@ import platformdirs
 from tqdm import tqdm
 
 from dbtorch.core.locks import Lock
-from dbtorch.data.text.hub import is_folder, quiet_transformers, revision_of
+from dbtorch.data.text.folders import Part, is_digest, is_folder, locate
+from dbtorch.data.text.hub import quiet_transformers, revision_of
+from dbtorch.data.text.weights import copy_into_memory, load_failure, load_whole
 from dbtorch.errors import DbtorchError, warn
+from dbtorch.storage.migrations.embedders import warn_if_changed
 
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # A text is unreadable if the tokenizer has no token for this share of it.
@@ -28,6 +32,8 @@ _BATCH = 256
 _SPARE_TOKENS = 10
 # A tokenizer's settings change with each call, so threads must take turns.
 _MODEL_LOCK = Lock()
+# On a GPU, transformers would otherwise fetch compiled kernels from the hub.
+_OPTIONS = {"use_kernels": False}
 
 
 @dataclass(frozen=True)
@@ -52,20 +58,18 @@ class SentenceModel:
             warn(f"Can't cache embeddings in {folder}: {error}. Set DBTORCH_CACHE elsewhere.")
             return self._through_cache(texts, device, ":memory:")
 
-    def _current_revision(self) -> str:
-        """The revision to load. A folder's is found anew, since it may have been trained again."""
+    def _located(self) -> tuple[str, str]:
+        """The folder or name to load, and its revision."""
+        if is_digest(self.revision):
+            return locate(self.name, self.revision, Part.MODULES), self.revision
         if not is_folder(self.name):
-            return self.revision
-        current = revision_of(self.name)
-        if self.revision not in ("", current):
-            warn(
-                f"The text model in {self.name} has changed since it was first used here, so its "
-                "vectors no longer match what was learned. Restore it, or start afresh."
-            )
-        return current
+            return self.name, self.revision
+        if self.revision:
+            warn_if_changed(self.name, self.revision)
+        return self.name, revision_of(self.name)
 
     def _through_cache(self, texts: list[str], device: str, database: str) -> np.ndarray:
-        revision = self._current_revision()
+        place, revision = self._located()
         version = f"{self.name}@{revision}:{self.whole}"
         keys = {text: hashlib.sha256(f"{version}\0{text}".encode()).digest() for text in texts}
         with closing(sqlite3.connect(database, timeout=60)) as store:
@@ -81,7 +85,7 @@ class SentenceModel:
             for start in tqdm(range(0, len(new), _BATCH), "embedding", leave=False, disable=quiet):
                 batch = new[start : start + _BATCH]
                 with _MODEL_LOCK:
-                    rows = self._encode(_load(self.name, revision), batch, device)
+                    rows = self._encode(_load(place, revision), batch, device)
                 found.update(zip(batch, rows, strict=True))
                 with store:
                     entries = [(keys[text], *found[text]) for text in batch]
@@ -158,20 +162,42 @@ def _load(model: str, revision: str) -> Any:
         raise DbtorchError(
             f"The text model {model} needs the `text` extra: pip install '.[text]', {remedy}."
         ) from None
+    commit = None if is_folder(model) else revision or None
     try:
         import torch
 
         with torch.inference_mode(False):
-            return SentenceTransformer(
-                model,
-                device="cpu",
-                revision=None if is_folder(model) else revision or None,
-                # On a GPU, transformers would otherwise fetch compiled kernels from the hub.
-                model_kwargs={"use_kernels": False},
+            loaded = SentenceTransformer(
+                model, device="cpu", revision=commit, model_kwargs=dict(_OPTIONS)
             )
+            _check_encoders(loaded, commit)
+            copy_into_memory(loaded)
     except Exception as error:  # the hub's client has no one class for its errors
-        reason = str(error).strip().partition("\n")[0]
-        raise DbtorchError(
-            f"Can't load the text model {model} ({reason}). Check its name and your connection, "
-            f"{remedy}."
-        ) from None
+        raise load_failure(model, error, f", {remedy}") from None
+    return loaded
+
+
+def _check_encoders(model: Any, commit: str | None) -> None:
+    """sentence-transformers doesn't tell which weights were lacking, so load each encoder again."""
+    from sentence_transformers.util import load_file_path
+
+    cache_folder = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+
+    def read(name: str, file: str, folder: str = "") -> Any:
+        path = load_file_path(name, file, folder, cache_folder=cache_folder, revision=commit)
+        return json.loads(Path(path).read_bytes()) if path else {}
+
+    for key, module in model.named_modules():
+        encoder = getattr(module, "auto_model", None)
+        # An adapter's encoder comes from another model's files.
+        if encoder is None or hasattr(encoder, "peft_config"):
+            continue
+        name = encoder.name_or_path
+        paths = {entry["name"]: entry["path"] for entry in read(name, "modules.json")}
+        first, *route = key.split(".")  # within a `Router`: sub_modules, the route, a number
+        inner = ["_".join([*route[1:], type(module).__name__])] if route else []
+        folder = "/".join(filter(None, [paths.get(first), *inner]))
+        # Where the types differ, the encoder was taken out of a larger model by rules of its own.
+        if read(name, "config.json", folder).get("model_type") == encoder.config.model_type:
+            where = {"subfolder": folder, "revision": commit, "cache_dir": cache_folder}
+            load_whole(type(encoder), name, config=encoder.config, **where, **_OPTIONS)

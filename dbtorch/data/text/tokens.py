@@ -8,32 +8,66 @@ from typing import Any, Self
 import numpy as np
 
 from dbtorch.core.contexts import ContextSpec, Field
-from dbtorch.data.text.hub import full_name, is_folder, quiet_transformers, revision_of
+from dbtorch.data.text.folders import Part, is_digest, is_folder, locate
+from dbtorch.data.text.hub import full_name, quiet_transformers, revision_of
 from dbtorch.data.text.sentences import UNREADABLE_SHARE, unread_shares, warn_of_unreadable
+from dbtorch.data.text.weights import copy_into_memory, has_decoder, load_failure, load_whole
 from dbtorch.errors import DbtorchError, warn
+
+_NO_WEIGHTS = "#config"
+
+
+def pinned_source(source: str) -> str:
+    """`source` as FOLDER@DIGEST, with an absolute path, or as NAME@REVISION."""
+    source = full_name(source)
+    if is_folder(source) or not ("@" in source or source.endswith(_NO_WEIGHTS)):
+        revision = revision_of(source, Part.WEIGHTS)
+        return f"{source}@{revision}" if revision else source
+    return source
+
+
+def without_weights(source: str) -> str:
+    """A source that gives only `source`'s architecture, for weights that are stored elsewhere."""
+    return pinned_source(source).removesuffix(_NO_WEIGHTS) + _NO_WEIGHTS
+
+
+def name_and_revision(source: str) -> tuple[str, str]:
+    source = source.removesuffix(_NO_WEIGHTS)
+    name, at, revision = source.rpartition("@")
+    return (name, revision) if at and not is_folder(source) else (source, "")
 
 
 def from_hub(kind: str, source: str, **options: Any) -> Any:
     """Load a Hugging Face model or tokenizer, without running any code that comes with it.
 
-    `kind` is AutoModel or AutoTokenizer. `source` is a folder, NAME or NAME@REVISION.
+    `kind` is AutoModel or AutoTokenizer. `source` is a folder, a name, or what `pinned_source` or
+    `without_weights` gave.
     """
-    name, _, revision = (source, "", "") if is_folder(source) else source.partition("@")
     try:
-        loader = getattr(quiet_transformers(), kind)
+        transformers = quiet_transformers()
     except ImportError:
         raise DbtorchError(
             "model=pretrained needs the `text` extra: pip install '.[text]'."
         ) from None
+    loader, (name, revision) = getattr(transformers, kind), name_and_revision(source)
+    reads_weights = kind != "AutoTokenizer" and not source.endswith(_NO_WEIGHTS)
+    if is_digest(revision):
+        name, revision = locate(name, revision, Part.WEIGHTS if reads_weights else Part.CONFIG), ""
+    where = {"revision": revision or "main", "trust_remote_code": False}
     try:
-        return loader.from_pretrained(
-            name, revision=revision or "main", trust_remote_code=False, **options
-        )
+        if kind == "AutoTokenizer":
+            return loader.from_pretrained(name, **where, **options)
+        if reads_weights:
+            copy_into_memory(model := load_whole(loader, name, **where, **options))
+        else:
+            config = transformers.AutoConfig.from_pretrained(name, **where)
+            model = loader.from_config(config, dtype=options.get("dtype"), trust_remote_code=False)
+            model.eval()
     except Exception as error:  # the hub's client has no one class for its errors
-        reason = str(error).strip().partition("\n")[0]
-        raise DbtorchError(
-            f"Can't load model.source={source} ({reason}). Check its name and your connection."
-        ) from None
+        raise load_failure(name, error) from None
+    if has_decoder(model):
+        model.config.is_encoder_decoder = True
+    return model
 
 
 @cache
@@ -50,11 +84,8 @@ class Tokenizer:
 
     @classmethod
     def of(cls, source: str, length: int) -> Self:
-        """A tokenizer whose `source` is pinned: a folder's absolute path, or NAME@REVISION."""
-        source = full_name(source)
-        if not is_folder(source) and "@" not in source and (revision := revision_of(source)):
-            source = f"{source}@{revision}"
-        return cls(source, length)
+        """A tokenizer whose `source` is pinned, so that it always means the same files."""
+        return cls(pinned_source(source), length)
 
     def spec(self, numbers: int) -> ContextSpec:
         """The shapes and types that `encode` gives, with this many `numbers` beside the texts."""
@@ -85,7 +116,8 @@ class Tokenizer:
         found = tokenizer(texts, truncation=True, max_length=limit, return_offsets_mapping=True)
         shares = zip(texts, unread_shares(texts, found, tokenizer.unk_token_id), strict=True)
         warn_of_unreadable(
-            self.source, [text for text, share in shares if share > UNREADABLE_SHARE]
+            name_and_revision(self.source)[0],
+            [text for text, share in shares if share > UNREADABLE_SHARE],
         )
         tokens = [ids[:limit] for ids in found["input_ids"]]
         if any(len(ids) == limit for ids in tokens):

@@ -25,6 +25,7 @@ def policy(state: State) -> None:
 def checkpoint(state: State) -> None:
     if "instance" in state:
         state.setdefault("embedder", None)
+        state.setdefault("source", None)
 
 
 def problem(state: State) -> None:
