@@ -1,6 +1,9 @@
-"""numba's cache may save time, and never stops a run."""
+"""numba's cache may save time, and never stops or changes a run."""
 
 import importlib.util
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from numba.core import caching
@@ -39,3 +42,33 @@ def test_no_folder_to_write_to(load, monkeypatch):
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
     assert load()(4) == 8
+
+
+PACKAGE = {
+    "constants": "STEP = 1\n",
+    "steps": "from .constants import (\n    STEP,\n)\n",
+    "helpers": "from dbtorch.core.compiling import compiled\nfrom demo.steps import STEP\n"
+    "@compiled()\ndef advance(x):\n    return x + STEP\n",
+    "kernel": "from dbtorch.core.compiling import compiled\nfrom demo import helpers\n"
+    "@compiled()\ndef double(x):\n    return 2 * helpers.advance(x)\n",
+    "unrelated": "",
+}
+
+
+def test_the_cache_lasts_until_a_file_that_the_kernel_uses_changes(tmp_path):
+    def run(**edits):
+        for name, source in edits.items():
+            (tmp_path / "demo" / f"{name}.py").write_text(source)
+        program = (
+            f"import sys; sys.path.append({str(tmp_path)!r}); from demo.kernel import double; "
+            "print(double(10), sum(double.stats.cache_hits.values()))"
+        )
+        # Python's own cache misses an edit of the same size within a second.
+        command = [sys.executable, "-B", "-c", program]
+        return subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True).split()
+
+    (tmp_path / "demo").mkdir()
+    assert run(**PACKAGE) == ["22", "0"]
+    assert run(unrelated="X = 1\n") == ["22", "1"]
+    assert run(helpers=PACKAGE["helpers"].replace("x + STEP", "x - STEP")) == ["18", "0"]
+    assert run(constants="STEP = 3\n") == ["14", "0"]
