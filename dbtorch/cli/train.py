@@ -18,7 +18,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from dbtorch.cli.main import show_warnings_plainly
+from dbtorch.cli.main import COMMANDS, show_warnings_plainly
+from dbtorch.cli.training import completion
+from dbtorch.cli.training.agent import as_overrides
 from dbtorch.cli.training.choices import CONF, choices_of
 from dbtorch.cli.training.composition import interpolated_keys, output_folders
 from dbtorch.cli.training.run_config import RunConfig
@@ -31,7 +33,10 @@ _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
 
 
 def main(arguments: Sequence[str]) -> None:
-    arguments = [_parsable(argument) for argument in arguments]
+    if set(completion.FLAGS) & set(arguments):
+        completion.respond(arguments, COMMANDS, _PATH_KEYS, _run_hydra)
+        return
+    arguments = [_parsable(one) for argument in arguments for one in as_overrides(argument)]
     if any(re.fullmatch(r"""\+*out=['"\s]*""", argument) for argument in arguments):
         # Checked before Hydra starts, since it would write a sweep's file into the working folder.
         raise DbtorchError("out is blank. Name a folder, or leave the key out.")
@@ -43,6 +48,10 @@ def main(arguments: Sequence[str]) -> None:
         r"(out|run\.dir)=", " ".join(arguments)
     ):
         raise DbtorchError("resume=true needs the folder to resume: add out=DIR.")
+    _run_hydra(arguments)
+
+
+def _run_hydra(arguments: Sequence[str]) -> None:
     launch = hydra.main(str(CONF), "config", version_base="1.3")(task)
     with _as_hydras_command(arguments), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"hydra_plugins\.|hydra\._internal\.")

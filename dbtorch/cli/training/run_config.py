@@ -44,18 +44,18 @@ _LATER_KEYS = (("model", "dropout"), ("env", "weight"))
 
 @dataclass
 class LoggerConfig:
-    """The `logger` keys. All but the name are wandb's."""
+    """The `logger` keys. All but the name are wandb's, and yield to its variables if not set."""
 
     name: LoggerName
-    project: str = "dbtorch"
+    project: str | None = None
     entity: str | None = None
-    group: str | None = None  # in a sweep, None stands for the name of `out`
+    group: str | None = None
     tags: list[Annotated[str, Field(min_length=1, max_length=64)]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.name == "tensorboard" and not find_spec("tensorboard"):
             raise DbtorchError("logger=tensorboard needs an extra: pip install '.[tensorboard]'")
-        for_wandb = self.project != LoggerConfig.project or self.entity or self.group or self.tags
+        for_wandb = self.project or self.entity or self.group or self.tags
         if for_wandb and self.name in ("tensorboard", "csv"):
             raise DbtorchError(
                 f"logger={self.name} has no project, entity, group or tags. Drop them."
