@@ -10,6 +10,7 @@ import pytest
 
 import dbtorch
 from dbtorch import DbtorchError, storage
+from dbtorch.errors import Terminated
 from dbtorch.storage.migrations import descriptions, migrate
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -82,3 +83,22 @@ def test_a_state_that_no_release_wrote_is_called_damaged(monkeypatch, version, s
         data = storage.to_bytes(state)
     with pytest.raises(DbtorchError, match="mine is damaged"):
         storage.from_bytes(data, "mine")
+
+
+@pytest.mark.parametrize(
+    "archive", ["format-1.zip", "format-2-early-checkpoints.zip", "format-2-checkpoints.zip"]
+)
+def test_a_migrated_checkpoint_has_todays_keys(train, monkeypatch, archive):
+    def stop(*_):
+        raise Terminated
+
+    name = "planner" if archive == "format-2-checkpoints.zip" else "linear"
+    with zipfile.ZipFile(FIXTURES / archive) as files:
+        line = json.loads(files.read("expected.json"))["runs"][name]["line"]
+        old = storage.from_bytes(files.read(f"runs/{name}/checkpoints/seed-1.npz"), archive)
+    monkeypatch.setattr("dbtorch.learners.oracle_learner.refitted", stop)
+    assert train(line, "out=run")[0] == 143
+    new = storage.load(Path("run/checkpoints/seed-0.npz"))
+    assert old.keys() >= new.keys()
+    assert old["simulation"].keys() == new["simulation"].keys()
+    assert old["simulation"]["learner"].keys() == new["simulation"]["learner"].keys()
