@@ -23,9 +23,13 @@ from dbtorch.cli.training import completion
 from dbtorch.cli.training.agent import as_overrides
 from dbtorch.cli.training.choices import CONF, choices_of
 from dbtorch.cli.training.composition import interpolated_keys, output_folders
+from dbtorch.cli.training.given import given_keys
+from dbtorch.cli.training.matching import affects_results, dotted, resumed
 from dbtorch.cli.training.run_config import RunConfig
 from dbtorch.errors import DbtorchError, suggest, warn
 from dbtorch.oracles.training import LIGHTNING_OPTIONS
+from dbtorch.storage import State
+from dbtorch.storage.runs import CONFIG_FILE, StoredConfig
 
 _PATH_KEYS = ("out", "env.path", "env.join", "model.hypotheses", "model.source")
 _RECIPE_KEYS = ("model.estimator.", "model.optimizer.", "trainer.scheduler.")
@@ -48,6 +52,9 @@ def main(arguments: Sequence[str]) -> None:
         r"(out|run\.dir)=", " ".join(arguments)
     ):
         raise DbtorchError("resume=true needs the folder to resume: add out=DIR.")
+    flags = {argument.partition("=")[0] for argument in arguments}
+    if flags & {"--config-path", "-cp"} and not flags & {"--config-dir", "-cd"}:
+        arguments += ["--config-dir", str(CONF)]  # so that the built-in choices stay in reach
     _run_hydra(arguments)
 
 
@@ -74,8 +81,6 @@ def _as_hydras_command(arguments: Sequence[str]) -> Iterator[None]:
 
 def task(config: DictConfig) -> float:
     """One job, perhaps in another process. Returns its regret, for a sweeper to minimise."""
-    from dbtorch.cli.training.job import Job  # here, so that --help needn't wait for it
-
     show_warnings_plainly()
     hydra_config = HydraConfig.get()
     if hydra_config.runtime.cwd not in sys.path:
@@ -84,12 +89,17 @@ def task(config: DictConfig) -> float:
     keys: Any = OmegaConf.to_container(config, resolve=True)
     overrides: Any = OmegaConf.to_container(hydra_config.overrides.task)
     typed = {override.lstrip("+").partition("=")[0] for override in overrides}
+    keys.pop("provenance", None)  # where a run's stored config is used as Hydra's
     keys["out"], subdir = output_folders(config, hydra_config)
     in_sweep = hydra_config.mode == RunMode.MULTIRUN
     try:
+        given = given_keys(keys, typed, hydra_config)
+        requested: State = {}
+        if keys.get("resume") is True and not keys.get("overwrite") and not in_sweep:
+            keys, requested = _resumed(keys, given)
         checked = RunConfig.checked(keys, interpolated_keys(config, hydra_config))
         checked.warn_of_unused_groups(typed)
-        return Job(checked, in_sweep, subdir, typed).run()
+        return _run(checked, given, requested, in_sweep, subdir)
     except Exception as error:
         if in_sweep:
             # Hydra goes on with the other jobs, and ends on the first failure.
@@ -98,6 +108,36 @@ def task(config: DictConfig) -> float:
             # Hydra adds lines of its own to an exception, but lets SystemExit through.
             raise SystemExit(f"error: {error}") from None
         raise
+
+
+def _resumed(keys: State, given: set[str]) -> tuple[State, State]:
+    """The keys of a run that is resumed, and the names that its stored values came from."""
+    if (Path(keys["out"]) / CONFIG_FILE).exists():
+        stored = StoredConfig.read(Path(keys["out"]))
+        flat = dotted(keys := resumed(keys, given, stored))
+        kept = [key for key in stored.requested if flat.get(key) == stored.get(key)]
+        return keys, {key: stored.requested[key] for key in kept}
+    if not any(map(affects_results, given)):
+        raise DbtorchError(
+            f"{keys['out']} holds no run to resume. To resume a sweep, repeat its command."
+        )
+    return keys, {}
+
+
+def _run(
+    config: RunConfig, given: set[str], requested: State, in_sweep: bool, subdir: str | None
+) -> float:
+    # Imported here, so that --help and a mistake needn't wait for them.
+    from dbtorch.cli.training.job import Job
+    from dbtorch.cli.training.output import Output
+    from dbtorch.cli.training.plan import Plan, placed
+    from dbtorch.cli.training.sweep import Sweep
+    from dbtorch.data.text.embedders import embedding_on
+
+    sweep = Sweep(Path(config.out), subdir, config.overwrite) if in_sweep else None
+    with embedding_on(config.device):
+        plan, folder = placed(Plan.of(config, given, requested), sweep)
+        return Job(plan, folder, Output(plan, folder, in_sweep)).run()
 
 
 def _parsable(argument: str) -> str:

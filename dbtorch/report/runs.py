@@ -3,9 +3,9 @@
 import csv
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 
 from dbtorch.config.options import flattened
 from dbtorch.errors import DbtorchError, warn
+from dbtorch.storage.runs import StoredConfig, digest
 
 FORMAT = 1
 LEARNER_GROUPS = ("learner", "model", "schedule", "trainer", "solver")
@@ -52,6 +53,7 @@ class Run:
     learner: FlatConfig
     summary: Summary
     curves: Curves
+    stored: StoredConfig
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:
@@ -70,7 +72,7 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
             f"There is no finished run under {', '.join(map(str, folders))}. "
             "Give the `out` of a run or a sweep of `dbtorch train`."
         )
-    return runs
+    return _comparable(runs)
 
 
 def read_run(folder: Path) -> Run:
@@ -80,7 +82,8 @@ def read_run(folder: Path) -> Run:
     seeds, curves = read_curves(folder)
     if seeds != sorted(summary.seeds) or curves.rounds[-1] != summary.rounds:
         raise _damaged(folder / "regret.csv")
-    return Run(folder, *read_config(folder), summary, curves)
+    stored = StoredConfig.read(folder)
+    return Run(folder, *_flat_config(stored), summary, curves, stored)
 
 
 def read_summary(folder: Path) -> Summary:
@@ -95,9 +98,7 @@ def read_summary(folder: Path) -> Summary:
 
 def read_config(folder: Path) -> tuple[FlatConfig, FlatConfig]:
     """The environment's keys, and the learner's. The rest of a config doesn't affect regret."""
-    with _reading(folder / "config.yaml") as file:
-        config = yaml.safe_load(file)
-        return _flat_groups(config, ["env"]), _flat_groups(config, LEARNER_GROUPS)
+    return _flat_config(StoredConfig.read(folder))
 
 
 def read_curves(folder: Path) -> tuple[list[int], Curves]:
@@ -113,6 +114,60 @@ def read_curves(folder: Path) -> tuple[list[int], Curves]:
     if not np.isfinite(table).all() or np.any(rounds != rounds[0]):
         raise _damaged(path)
     return seeds, Curves(rounds[0].astype(int), regret, uniform)
+
+
+def _comparable(runs: list[Run]) -> list[Run]:
+    """The runs, with equal settings written alike, whichever release wrote them."""
+    rate = "trainer.learning_rate"
+    # Where some runs of a model set a rate, the others' is shown too, if a config tells it.
+    varied = {run.learner.get("model.name") for run in runs if rate in run.learner}
+    rates = {
+        run.learner.get("model.name"): {rate: run.stored.requested[rate]}
+        for run in runs
+        if rate in run.stored.requested and run.learner.get("model.name") in varied
+    }
+    envs = _without_new_nulls([run.env for run in runs])
+    learners = _without_new_nulls([run.learner for run in runs])
+    files = {json.dumps(run.stored.files): run.stored for run in runs if run.stored.files}
+    return [
+        replace(
+            run,
+            env=env,
+            learner=rates.get(learner.get("model.name"), {}) | learner,
+            summary=run.summary.model_copy(update={"instance": _instance(run, files.values())}),
+        )
+        for run, env, learner in zip(runs, envs, learners, strict=True)
+    ]
+
+
+def _without_new_nulls(configs: list[FlatConfig]) -> list[FlatConfig]:
+    """Drop a null if a config with the same choice lacks its key, and so predates the option."""
+
+    def choice(config: FlatConfig, key: str) -> tuple[str, object]:
+        return (group := key.partition(".")[0]), config.get(f"{group}.name")
+
+    shared: dict[object, set[str]] = {}
+    for config in configs:
+        for made in {choice(config, key) for key in config}:
+            shared[made] = shared.get(made, set(config)) & config.keys()
+    return [
+        {k: v for k, v in config.items() if v is not None or k in shared[choice(config, k)]}
+        for config in configs
+    ]
+
+
+def _instance(run: Run, others: Iterable[StoredConfig]) -> str:
+    """The run's instance by today's hash. Files that are unknown may be those of `others`."""
+    stored = run.stored
+    if stored.files is not None:
+        return str(stored.with_instance().instance)
+    for other in (replace(stored, files={}), *others):
+        env_files = {k: v for k, v in (other.files or {}).items() if k.startswith("env.")}
+        if stored.read_same_files(replace(other, files=env_files)):
+            return str(replace(stored, files=env_files).with_instance().instance)
+    if "env.text" in stored.requested:
+        return digest([run.summary.instance, stored.get("env.text")])
+    return run.summary.instance
 
 
 def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
@@ -140,7 +195,7 @@ def _reading(path: Path) -> Iterator[TextIO]:
         raise
     except OSError as error:
         raise DbtorchError(f"Can't read {path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, csv.Error, yaml.YAMLError):
+    except (ValueError, LookupError, TypeError, csv.Error):
         raise _damaged(path) from None
 
 
@@ -148,10 +203,15 @@ def _damaged(path: Path) -> DbtorchError:
     return DbtorchError(f"{path} is damaged. Run its command again with overwrite=true.")
 
 
+def _flat_config(stored: StoredConfig) -> tuple[FlatConfig, FlatConfig]:
+    learner = _flat_groups(stored.config, LEARNER_GROUPS)
+    # A `trainer` option that nobody set would say nothing in a label.
+    unset = [key for key, value in learner.items() if value is None and key.startswith("trainer.")]
+    return _flat_groups(stored.config, ["env"]), {k: learner[k] for k in learner if k not in unset}
+
+
 def _flat_groups(config: dict[str, Any], groups: Sequence[str]) -> FlatConfig:
-    """These groups of a config. The first must be there, and the rest may be."""
-    flat = {f"{groups[0]}.name": config[groups[0]]["name"]}
-    flat |= flattened({group: config[group] for group in groups if config.get(group) is not None})
+    flat = flattened({group: config[group] for group in groups if config.get(group) is not None})
     return {key: _hashable(value) for key, value in flat.items()}
 
 

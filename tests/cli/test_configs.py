@@ -104,21 +104,6 @@ def test_a_file_can_be_copied_renamed_and_edited(train):
     assert (model["name"], model["width"]) == ("mlp", 5)
 
 
-@pytest.mark.parametrize(
-    ("line", "name"),
-    [
-        ("+exp=inst2", "inst2-double_monster-quadratic-practical-e27d231125"),
-        ("+exp=square", "square-double_monster-mlp-practical-54bf84b431"),
-        ("+exp=switching", "switching-double_monster-tabular-practical-9225ff8bfa"),
-        ("learner=thompson", "five_arms-thompson-linear-practical-22786fd0ac"),
-        ("learner=dts", "five_arms-dts-cb92bddf1d"),
-    ],
-)
-def test_a_sweep_finds_the_folders_of_earlier_releases(line, name):
-    """A new key or a changed default would rename the jobs, and so run them again."""
-    assert composed(*line.split()).job_name() == name
-
-
 def test_a_users_files_build_on_the_built_in_choices(train):
     files = {
         "model/narrow": "defaults: [mlp, _self_]\nwidth: 5",

@@ -66,10 +66,7 @@ def test_optimizers_and_trainer_options_from_the_command_line(train):
     assert train(line, *recipes)[0] == 0
     assert [file.name for file in Path("run/lightning").rglob("*.ckpt")] == ["epoch=1-step=2.ckpt"]
     assert dbtorch.load_policy("run").arms
-    assert (
-        "min_epochs=1, not None"
-        in train(line.partition(" +trainer")[0], "resume=true", *recipes)[1]
-    )
+    assert "min_epochs=1, not 2" in train("out=run resume=true +trainer.min_epochs=2")[1]
     assert "with a plus" in train("trainer.min_epochs=1")[1]
 
 

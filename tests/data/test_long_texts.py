@@ -15,6 +15,7 @@ from dbtorch.data.text import sentences
 from dbtorch.data.text.embedders import choose_embedder, embed_texts, pinned
 from dbtorch.data.text.hub import DEFAULT_MODEL
 from dbtorch.errors import Terminated
+from tests.cli.released import as_released
 
 OPENING = "You are a careful assistant who always answers politely. " * 40
 LONG = [f"{OPENING}What is two plus two?", f"{OPENING}Write a poem on the sea."]
@@ -62,11 +63,7 @@ def test_a_run_from_format_1_goes_on_with_its_own_encoding(train, monkeypatch):
             "dbtorch.learners.oracle_learner.refitted", lambda *_: (_ for _ in ()).throw(Terminated)
         )
         assert train(line)[0] == 143
-    state = storage.load(path := Path("run/checkpoints/seed-0.npz"))
-    assert state.pop("embedder").startswith("whole:")
-    with monkeypatch.context() as patch:
-        patch.setattr(storage.npz, "FORMAT", 1)
-        storage.save(path, state)
+    as_released("run", first=True)
     assert train(line, "resume=true")[0] == 0
     (feature,) = storage.load(Path("run/policy.npz"))["encoder"]["features"]
     assert feature["fields"]["embedder"] == DEFAULT_MODEL

@@ -71,9 +71,10 @@ def keys_of(group: str, name: str) -> dict[str, Key]:
 
 
 @cache
-def defaults_of(group: str, name: str) -> dict[str, Any]:
+def defaults_of(group: str, name: str | None) -> dict[str, Any]:
     """The defaults of `group=name`, which the caller must not change. Empty unless built in."""
-    keys = keys_of(group, name) if name in CHOICES.get(group, ()) else {}
+    is_built_in = group == "trainer" or name in CHOICES.get(group, ())  # a trainer has any name
+    keys = keys_of(group, str(name)) if is_built_in else {}
     return {key: value.default for key, value in keys.items()}
 
 

@@ -2,47 +2,67 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from dbtorch import storage
-from dbtorch.cli.training.run_config import result_keys
-from dbtorch.config.options import flattened
+from dbtorch.cli.training.matching import conflict, contradiction
 from dbtorch.errors import DbtorchError
 from dbtorch.policy import POLICY_FILE
+from dbtorch.storage.runs import CONFIG_FILE, StoredConfig
 
 SUMMARY_FORMAT = 1
 # The summary goes first when a run is cleared, so that a half-cleared one never looks finished.
-_FILES = ("summary.json", "regret.csv", "regret.png", POLICY_FILE, "config.yaml")
+_RESULTS = ("summary.json", "regret.csv", "regret.png", POLICY_FILE)
+_FILES = (*_RESULTS, CONFIG_FILE)
 _CLEARED_BY = ".cleared-by"
 
 
 class RunFolder:
-    """`instance` is the hash of the run's environment. Stored results must have the same."""
-
-    def __init__(self, path: Path, instance: str) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.instance = instance
         self.checkpoints = path / "checkpoints"
+
+    def has_config(self) -> bool:
+        return (self.path / CONFIG_FILE).exists()
+
+    def config(self) -> StoredConfig:
+        return StoredConfig.read(self.path)
+
+    @cached_property
+    def _instance(self) -> str | None:
+        """The environment's hash, which the results carry. Read it once the folder is claimed."""
+        return self.config().instance
+
+    def create(self) -> None:
+        if self.path.is_file():
+            raise DbtorchError(f"out={self.path} is a file. Give a folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def begin(self, job: StoredConfig) -> bool:
+        """Store the config, unless the folder holds a run. Returns whether it did."""
+        self.create()
+        if is_new := not any((self.path / name).exists() for name in _FILES):
+            job.write(self.path)
+        return is_new
 
     @contextmanager
     def claimed(
-        self, config: Mapping[str, Any], resume: bool, overwrite: bool, wait: bool
+        self, job: StoredConfig, resume: bool, overwrite: bool, wait: bool
     ) -> Iterator[None]:
         """Lock the folder, and begin, resume or replace the run in it.
 
         An earlier run is refused unless `resume` or `overwrite` says what to do with it. If another
         process has the lock, `wait` waits for it instead of refusing.
         """
-        if self.path.is_file():
-            raise DbtorchError(f"out={self.path} is a file. Give a folder.")
+        self.create()
         self._refuse_foreign_files()
-        self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock").acquire(blocking=wait)
         except Timeout:
@@ -50,22 +70,11 @@ class RunFolder:
                 f"Another run is writing to {self.path}. Choose another out=."
             ) from None
         with lock:
-            if overwrite and not (resume := self._cleared_before_requeue()):
-                self._clear()
-            if any((self.path / name).exists() for name in _FILES):
-                self._check_resumable(config, resume)
-            else:
-                text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
-                storage.write_text(self.path / "config.yaml", text)
+            if overwrite and not self.cleared_before_requeue():
+                self._start_afresh(job)
+            elif not self.begin(job):
+                self._resume(job, allowed=resume or overwrite)
             yield
-
-    def began_with(self, config: Mapping[str, Any]) -> bool:
-        """Whether the folder holds a run that `config` could resume."""
-        try:
-            self._check_resumable(config, resume=True)
-        except DbtorchError:
-            return False
-        return True
 
     def _refuse_foreign_files(self) -> None:
         """Refuse a folder where a file has the name of a run's file, but is the user's own."""
@@ -77,7 +86,7 @@ class RunFolder:
         ):
             return
         with suppress(DbtorchError):
-            if {"env", "learner", "seeds", "overwrite"} <= self._read("config.yaml").keys():
+            if {"seeds", "overwrite"} <= self.config().config.keys():
                 return
         if foreign := [name for name in present if name != POLICY_FILE]:
             raise DbtorchError(
@@ -85,76 +94,74 @@ class RunFolder:
                 "another out=."
             )
 
-    def _cleared_before_requeue(self) -> bool:
+    def cleared_before_requeue(self) -> bool:
         """Whether Slurm has started this job again, after its `overwrite` was carried out."""
         marker, job = self.path / _CLEARED_BY, os.environ.get("SLURM_JOB_ID")
         restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
         return marker.is_file() and marker.read_text() in [f"{job} {n}" for n in range(restarts)]
 
-    def _clear(self) -> None:
-        for name in _FILES:
+    def _start_afresh(self, job: StoredConfig) -> None:
+        for name in _RESULTS:
             (self.path / name).unlink(missing_ok=True)
         self._drop_checkpoints()
-        if job := os.environ.get("SLURM_JOB_ID"):
+        job.write(self.path)
+        if slurm_job := os.environ.get("SLURM_JOB_ID"):
             restarts = os.environ.get("SLURM_RESTART_COUNT", 0)
-            storage.write_text(self.path / _CLEARED_BY, f"{job} {restarts}")
+            storage.write_text(self.path / _CLEARED_BY, f"{slurm_job} {restarts}")
 
-    def _check_resumable(self, config: Mapping[str, Any], resume: bool) -> None:
-        if not resume:
+    def _resume(self, job: StoredConfig, allowed: bool) -> None:
+        if not allowed:
             raise DbtorchError(
                 f"{self.path} already holds a run. Choose another out=, or add resume=true to go "
                 "on with it, or overwrite=true to replace it."
             )
-        stored = flattened(result_keys(self._read("config.yaml")))
-        wanted = flattened(result_keys(config))
-        for key in wanted | stored:
-            # A missing key counts as null, which is the default of any key added since.
-            if stored.get(key) != wanted.get(key) and key not in ("env.path", "env.join"):
-                raise DbtorchError(
-                    f"{self.path} holds a run with {key}={stored.get(key)}, not {wanted.get(key)}. "
-                    "Resume it with the same keys, or choose another out=."
-                )
+        stored = self.config()
+        if key := conflict(stored, job):
+            raise contradiction(self.path, key, stored.get(key), job.get(key))
+        if not stored.read_same_files(job):
+            raise self._other_data()
+        if stored.files is None and not (self.path / "summary.json").exists():
+            # What was worked out from its checkpoints is stored, since they will be replaced.
+            requested = {k: v for k, v in stored.requested.items() if v != job.get(k)}
+            instance = stored.instance or job.instance
+            known = replace(job, given=stored.given, requested=job.requested | requested)
+            replace(known, instance=instance).write(self.path)
 
-    def _read(self, name: str) -> dict[str, Any]:
-        try:
-            text = (self.path / name).read_text("utf-8")
-            return dict(json.loads(text) if name.endswith(".json") else yaml.safe_load(text))
-        except (OSError, ValueError, TypeError, yaml.YAMLError):
-            raise DbtorchError(
-                f"{self.path / name} is missing or damaged. Add overwrite=true to run afresh."
-            ) from None
+    def _other_data(self) -> DbtorchError:
+        return DbtorchError(
+            f"{self.path} holds a run on other data: the files that it reads have changed. "
+            "Restore them, or choose another out=."
+        )
 
     def _same_instance(self, stored: dict[str, Any]) -> dict[str, Any]:
-        if stored.get("instance") != self.instance:
-            raise DbtorchError(
-                f"{self.path} holds a run on other data: the environment's files have changed. "
-                "Restore them, or choose another out=."
-            )
+        if stored.get("instance") != self._instance:
+            raise self._other_data()
         return stored
 
     def summary(self) -> dict[str, Any] | None:
-        finished = (self.path / "summary.json").exists()
-        return self._same_instance(self._read("summary.json")) if finished else None
+        if not (path := self.path / "summary.json").exists():
+            return None
+        try:
+            summary = dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            raise DbtorchError(f"{path} is damaged. Add overwrite=true to run afresh.") from None
+        return self._same_instance(summary)
 
     def checkpoint(self, seed: int) -> storage.State:
         """A seed's `simulation` in progress or its `record` once done. Empty if it never began."""
         path = self.checkpoints / f"seed-{seed}.npz"
         return self._same_instance(storage.load(path)) if path.exists() else {}
 
-    def any_checkpoint(self) -> storage.State:
-        path = next(self.checkpoints.glob("seed-*.npz"), None)
-        return storage.load(path) if path else {}
-
     def save_checkpoint(self, seed: int, **state: Any) -> None:
         self.checkpoints.mkdir(exist_ok=True)
-        storage.save(self.checkpoints / f"seed-{seed}.npz", state | {"instance": self.instance})
+        storage.save(self.checkpoints / f"seed-{seed}.npz", state | {"instance": self._instance})
 
     def finish(self, curves_csv: str, summary: dict[str, Any]) -> None:
         from dbtorch.report.figures import save_run_figure
 
         storage.write_text(self.path / "regret.csv", curves_csv)
         save_run_figure(self.path, upper_bound=summary["regret_is_upper_bound"])
-        whole = {"format": SUMMARY_FORMAT, **summary, "instance": self.instance}
+        whole = {"format": SUMMARY_FORMAT, **summary, "instance": self._instance}
         storage.write_text(self.path / "summary.json", json.dumps(whole, indent=2) + "\n")
         self._drop_checkpoints()
 

@@ -1,8 +1,6 @@
 """A job's config, checked against the signatures of what it builds. Nothing here loads torch."""
 
-import hashlib
 import inspect
-import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -21,8 +19,8 @@ from dbtorch.learners import LEARNERS, OracleLearner
 from dbtorch.learners.base import Learner
 from dbtorch.learners.double_monster import DoubleMonster
 from dbtorch.learners.schedules import SCHEDULES
-from dbtorch.oracles.models import MODELS, Model
-from dbtorch.oracles.training import LIGHTNING_OPTIONS, LOCAL_OPTIONS, Training
+from dbtorch.oracles.models import MODELS
+from dbtorch.oracles.training import LIGHTNING_OPTIONS, Training
 from dbtorch.solvers.backends import SOLVERS
 
 REGISTRIES: dict[str, Registry[Any]] = {
@@ -32,14 +30,6 @@ LoggerName = Literal["wandb", "tensorboard", "csv", "none"]
 LOGGERS: tuple[str, ...] = get_args(LoggerName)
 # The groups that a learner takes as options, if it has a use for them.
 LEARNER_PARTS = ("model", "schedule", "trainer", "solver")
-# The keys that can't change a result.
-_INCIDENTAL = ("out", "logger", "device", "resume", "overwrite", "progress")
-# A sweep finds its finished jobs by a hash of their configs, so a new key must not change that
-# hash. A new key defaults to null, and is dropped from the config while it is null. That goes for
-# every `trainer` key except these two, which jobs have always had,
-_NULL_TRAINER_KEYS = ("batch_size", "patience")
-# and for these keys of the other groups.
-_LATER_KEYS = (("model", "dropout"), ("env", "weight"))
 
 
 @dataclass
@@ -94,12 +84,7 @@ class RunConfig:
         checked = cls(**checked_options(cls, _without_helpers(config, cls, "", helpers), ""))
         for group, registry in REGISTRIES.items():
             setattr(checked, group, _checked_group(registry, config[group], helpers))
-        for group, key in _LATER_KEYS:
-            options = getattr(checked, group)
-            if options["name"] != "custom" and options.get(key) is None:
-                options.pop(key, None)
-        model = MODELS.factory(checked.model["name"])
-        checked.trainer = _checked_trainer(checked.trainer, model, helpers)
+        checked.trainer = _checked_trainer(checked.trainer, helpers)
         checked.logger = vars(
             LoggerConfig(**checked_options(LoggerConfig, checked.logger, "logger."))
         )
@@ -166,7 +151,7 @@ class RunConfig:
         if parts:
             # A built-in learner turns the groups' dicts into the objects that a learner holds.
             chosen = DoubleMonster(**parts)
-            default = DoubleMonster(trainer=_default_trainer(lightning_folder))
+            default = DoubleMonster(trainer={"default_root_dir": lightning_folder})
             for key in parts.keys() - named.keys():
                 if getattr(chosen, key) != getattr(default, key):
                     setattr(learner, key, getattr(chosen, key))
@@ -174,36 +159,6 @@ class RunConfig:
 
     def make_policies(self) -> list[ArmPolicy] | None:
         return [import_target(target, "policies") for target in self.policies] or None
-
-    def instance(self) -> str:
-        """A hash of the environment's options, with each file's contents in place of its path."""
-        options = dict(self.env)
-        for key in ("path", "join"):
-            if isinstance(options.get(key), str) and Path(options[key]).is_file():
-                with Path(options[key]).open("rb") as file:
-                    options[key] = hashlib.file_digest(file, "sha256").hexdigest()
-        return _digest(options)
-
-    def job_name(self) -> str:
-        """A label, and a hash of all that affects results: the same however a sweep is written."""
-        config = result_keys(self.resolved())
-        names = (
-            config[key]["name"] for key in ("env", "learner", "model", "schedule") if key in config
-        )
-        return "-".join([*names, _digest(config | {"env": self.instance()})])
-
-
-def result_keys(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The config, less the keys that can't change a result."""
-    kept = {key: value for key, value in config.items() if key not in _INCIDENTAL}
-    if "trainer" in kept:
-        kept["trainer"] = {k: v for k, v in kept["trainer"].items() if k not in LOCAL_OPTIONS}
-    return kept
-
-
-def _default_trainer(lightning_folder: Path | None) -> dict[str, Any]:
-    """The `trainer` options that a job has where the user gave none."""
-    return {"default_root_dir": lightning_folder, "learning_rate": Model.learning_rate}
 
 
 def _without_helpers(
@@ -232,17 +187,10 @@ def _checked_group(
     return {"name": name} | checked_options(factory, options, prefix)
 
 
-def _checked_trainer(
-    group: Mapping[str, Any], model: Any, helpers: Collection[str]
-) -> dict[str, Any]:
+def _checked_trainer(group: Mapping[str, Any], helpers: Collection[str]) -> dict[str, Any]:
     options = _without_helpers(group, Training, "trainer.", helpers, ["name", *LIGHTNING_OPTIONS])
     name = options.pop("name", "default")
-    options = Training.of(options).options()
-    options["learning_rate"] = options["learning_rate"] or model.learning_rate
-    kept = {
-        k: value for k, value in options.items() if value is not None or k in _NULL_TRAINER_KEYS
-    }
-    return {"name": name} | kept
+    return {"name": name} | Training.of(options).options()
 
 
 def _custom(group: Mapping[str, Any], key: str, base: type, /, **given: Any) -> Any:
@@ -252,7 +200,3 @@ def _custom(group: Mapping[str, Any], key: str, base: type, /, **given: Any) -> 
     if not isinstance(built, base):
         raise DbtorchError(f"{key}._target_ must subclass dbtorch.{key}s.{base.__name__}.")
     return built
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]

@@ -14,6 +14,7 @@ import numpy as np
 from dbtorch.core.names import tidy
 from dbtorch.data.text.hub import DEFAULT_MODEL, full_name, revision_of
 from dbtorch.data.text.sentences import SentenceModel
+from dbtorch.data.text.tokens import name_and_revision
 from dbtorch.errors import DbtorchError
 
 HASHED = "hashed"
@@ -36,22 +37,23 @@ def embedding_on(device: str) -> Iterator[None]:
 
 
 def choose_embedder(text: str = "auto") -> str:
-    """The embedder for the option `text`, with `auto` resolved. It has no revision yet."""
+    """The embedder for the option `text`, with `auto` resolved. It may be MODEL@REVISION."""
     if text.startswith(_AS_STORED):
         return text.removeprefix(_AS_STORED)
     if not text.strip():
         raise DbtorchError("The text option is blank. Give auto, hashed or a model's name.")
     if text == "auto":
         text = DEFAULT_MODEL if find_spec("sentence_transformers") else HASHED
-    return text if text == HASHED else f"{_WHOLE}:{full_name(text)}"
+    name, revision = name_and_revision(text)
+    return text if text == HASHED else f"{_WHOLE}{revision}:{full_name(name)}"
 
 
-def as_option(embedder: str | None, text: str) -> str:
-    """A value of the `text` option that gives exactly the stored `embedder`.
-
-    Format 1 stored none, so with None it gives the embedder that format 1 made from `text`.
-    """
-    return _AS_STORED + (embedder or _model(choose_embedder(text)).name)
+def as_option(embedder: str) -> str:
+    """A value of the `text` option that gives exactly the stored `embedder`."""
+    model = _model(embedder)
+    if not model.whole:
+        return embedder if embedder == HASHED else _AS_STORED + embedder
+    return f"{model.name}@{model.revision}" if model.revision else model.name
 
 
 def pinned(embedder: str) -> str:

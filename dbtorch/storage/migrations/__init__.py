@@ -11,7 +11,6 @@ MIGRATIONS: dict[int, list[Callable[[State], None]]] = {
     1: [format1.oracles, format1.online_regressors],
     2: [
         format2.policy,
-        format2.checkpoint,
         format2.problem,
         format2.oracle_learners,
         format2.oracles,

@@ -22,12 +22,6 @@ def policy(state: State) -> None:
             encoder.setdefault("tokenizer", None)
 
 
-def checkpoint(state: State) -> None:
-    if "instance" in state:
-        state.setdefault("embedder", None)
-        state.setdefault("source", None)
-
-
 def problem(state: State) -> None:
     if "problem" in state:
         state["problem"].setdefault("contexts", None)
