@@ -225,7 +225,8 @@ def test_a_sweep_keeps_its_first_embedder_and_a_report_tells_two_apart(train, wi
     train(f"{TEXTS} out=run")
     revision = embedder("run").split(":")[1]
     assert (config("run")["env"]["text"], len(revision)) == (f"{DEFAULT_MODEL}@{revision}", 40)
-    for released in ([], ["run"], jobs()):
+    left_to_auto = [job for job in jobs() if config(job)["seed"] != 1]
+    for released in ([], ["run"], left_to_auto):
         for folder in released:
             as_released(folder)
         titles = [one.title for one in load_comparisons([Path()])]
