@@ -136,7 +136,7 @@ def contradiction(folder: Path | str, key: str, stored: Any, wanted: Any) -> Dbt
             "that folder, or choose another out=."
         )
     return DbtorchError(
-        f"{folder} holds a run with {key}={stored}, not {wanted}. Leave the key out to resume it, "
+        f"{folder} holds a run with {key}={stored}, not {wanted}. Resume it with that value, "
         "or choose another out=."
     )
 

@@ -62,11 +62,8 @@ class Plan:
     def rehearse(self) -> None:
         """Raise whatever is wrong with the config, before a file is written or removed."""
         config = self.config
-        learner, policies = (
-            config.make_learner(Path(config.out, "lightning")),
-            config.make_policies(),
-        )
-        Simulation(self.env, learner, self.horizon, config.seed, policies)
+        learner = config.make_learner(Path(config.out, "lightning"))
+        Simulation(self.env, learner, self.horizon, config.seed, config.make_policies())
 
 
 def placed(plan: Plan, sweep: Sweep | None) -> tuple[Plan, RunFolder]:
