@@ -15,7 +15,7 @@ from dbtorch.envs.base import ArmPolicy, Environment
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import LEARNERS
 from dbtorch.learners.base import Learner
-from dbtorch.learners.oracle_learner import device_of, tokenizer_of
+from dbtorch.learners.oracle_learner import device_of, processes_of, tokenizer_of
 from dbtorch.policy import Policy
 from dbtorch.regret import RegretMeter
 from dbtorch.storage import State
@@ -129,6 +129,7 @@ class Simulation:
         self.context_rng, self.noise_rng, self.choosing_rng, self.sampling_rng = self.rngs
         env.reset(setup_rng)
         learner.start(env.problem, self.horizon, int(fitting_rng.integers(2**31)))
+        self.processes = processes_of(learner)
         rivals = env.policies if policies is None else policies
         self.meter = RegretMeter(env.problem, self.horizon, rivals)
         self.played = self.oracle_fits = 0
@@ -184,7 +185,8 @@ class Simulation:
         """Choose, duel and learn in these rows of the chunk. Gives the mean play, [B, K or d]."""
         rounds, noise = self.rounds[begin:end], self.noise[begin:end]
         pairs = self.learner.choose(rounds, self.choosing_rng)
-        first, second = pairs.sample(self.sampling_rng)
+        # Machines may round differently, and all must fit to the same duels.
+        first, second = self.processes.broadcast(pairs.sample(self.sampling_rng))
         outcome = self.truth.answer(self.rounds, np.arange(begin, end), first, second, noise)
         duels = rounds.duels(first, second, outcome)
         # Taken before learning, since a distribution may share memory with the learner.

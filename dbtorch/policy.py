@@ -266,8 +266,7 @@ def load_policy(
         if learner is None or (description["name"] == "custom" and "model" in description):
             learner = rebuild_learner(description, net, learner)
             if isinstance(learner, OracleLearner):
-                learner._bare = description["name"] != "custom"
-                learner._plays = False
+                learner.only_recommends = True
         if (device := checked(device, Device | None, "device")) and isinstance(
             learner, OracleLearner
         ):

@@ -25,7 +25,8 @@ INTERNAL = {
     *("Study.__init__", "Policy.__init__", "Policy.of", "Arms.dim", "heads", "arguments", "check"),
     *("Problem.spec", "Problem.state", "Problem.from_state", "Rounds.duels"),
     *("Problem.is_featureless", "Duels.offered"),
-    *("encoder", "candidate_encoder", "tokenised", "takes_weights", "sample_rows"),
+    *("rewind", "stop_calibrating", "distinct_table"),
+    *("encoder", "candidate_encoder", "tokenised", "capabilities", "sample_rows"),
 }
 # Overrides that are described at their own class, since their base isn't public.
 DESCRIBED_OVERRIDES = {"Ball.best", "Box.best"}

@@ -1,7 +1,7 @@
 """The interface that every learner implements."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -104,20 +104,10 @@ class Learner(ABC):
         """The part of `state_dict` that choosing and recommending need, without stored duels."""
         return self.state_dict()
 
-    # What a study needs of a learner. These are internal, and the defaults suit any learner.
 
-    # Whether each refit starts from all the duels, so that a study can correct the earlier ones.
-    _refits_on_all_duels: ClassVar[bool] = False
+@runtime_checkable
+class KeepsDuels(Protocol):
+    """A learner whose `policy_state` holds its duels, since it goes on training on them."""
 
-    def _rewind(self) -> None:  # noqa: B027
-        """If it refits on all duels, get ready to be given them again, and keep the model."""
-
-    def _forget_duels(self) -> None:  # noqa: B027
-        """Drop any duels that `policy_state` would hold, and keep what was learned from them."""
-
-    def _stop_calibrating(self) -> None:  # noqa: B027
-        """The duels to come are no fair test of the current model."""
-
-    def _table_without_repeats(self, rounds: Rounds) -> np.ndarray | None:
-        """[B, K, K], if the learner has its own way to keep an action from meeting itself."""
-        return None
+    def forget_duels(self) -> None:
+        """Drop them, and keep what was learned from them."""

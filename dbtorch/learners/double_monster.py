@@ -36,7 +36,7 @@ class DoubleMonster(OracleLearner):
         super().start(problem, horizon, seed)
         actions = problem.actions
         self.uses_features = self.needs_order or actions.dim > 0
-        self.size = actions.dim if self.head == "embedding" else actions.play_size
+        self.size = self._head.outputs if self._head.is_ordered else actions.play_size
         self.gamma, self.ridge = 1.0, self._ridge()
         self.solver.reset()
         if self.needs_order and actions.dim == 0 and self.size >= SLOW_ARMS:
@@ -59,7 +59,7 @@ class DoubleMonster(OracleLearner):
     def _gamma(self, error: float) -> float:
         if self.uses_features:
             return self.schedule.features_gamma(self.size, error)
-        return self.schedule.arms_gamma(self.size, error, self.head)
+        return self.schedule.arms_gamma(self.size, error, self._head.is_ordered)
 
     def _ridge(self) -> float:
         """The paper's 5 d / (64 D^2 gamma), with the gamma that the last epoch will have."""
@@ -79,13 +79,8 @@ class DoubleMonster(OracleLearner):
         return self.solver.solve_points(actions, self.outputs(rounds), self.gamma, self.ridge)
 
     def _balance(self, rounds: Rounds) -> np.ndarray:
-        oracle: Any = self.oracle
-        on_gpu = (
-            oracle.is_fitted and hasattr(oracle, "gpu_matrices") and oracle.device.type == "cuda"
-        )
-        matrices: Any = (
-            oracle.gpu_matrices(rounds) if on_gpu else self.matrices(self.outputs(rounds))
-        )
+        on_gpu = self.oracle.capabilities.gpu_matrices if self.oracle.is_fitted else None
+        matrices: Any = on_gpu(rounds) if on_gpu else self.matrices(self.outputs(rounds))
         if rounds.available is not None:
             # gamma is proportional to K, here the number available, and only gamma M matters.
             shares = rounds.available.mean(1)[:, None, None]
@@ -93,8 +88,8 @@ class DoubleMonster(OracleLearner):
         return self.solver.solve_arms(matrices, self.gamma, rounds.available)
 
     def _design(self, rounds: Rounds) -> np.ndarray:
-        theta, features = self.outputs(rounds), rounds.candidates
-        if features is None or self.head == "reward":
+        theta, features = self.outputs(rounds), self._head.action_features(rounds)
+        if features is None:
             size, count = theta.shape
             features = np.broadcast_to(np.eye(count), (size, count, count))
         return self.solver.solve_candidates(

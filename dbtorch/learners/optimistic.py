@@ -11,7 +11,6 @@ from dbtorch.core.actions import ContinuousActions
 from dbtorch.core.duels import Rounds
 from dbtorch.learners.greedy import uniform_pairs
 from dbtorch.learners.oracle_learner import OracleLearner, pairs_from
-from dbtorch.oracles.heads import HEADS
 from dbtorch.solvers.distributions import Pairs, PointPairs
 
 ASCENT_STEPS = 40
@@ -45,7 +44,7 @@ class Optimistic(OracleLearner):
         # Changing contexts or candidates vary the pairs anyway, so less optimism is needed.
         beta = self.beta or (1.3 if self.problem.is_featureless else 0.9)
         scores = self.scores(self.outputs(rounds)[:, None], rounds)[:, 0]
-        variances = HEADS[self.head].logit_variances(self._explorable, rounds, scores.shape[1])
+        variances = self._head.logit_variances(self._explorable, rounds)
         rows, leader = np.arange(len(rounds)), scores.argmax(1)
         challenger = (scores + beta * np.sqrt(variances[rows, leader])).argmax(1)
         table = np.zeros_like(variances)

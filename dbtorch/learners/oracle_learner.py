@@ -1,6 +1,7 @@
 """What the learners with an offline oracle share: epochs, the buffer, and refitting."""
 
 import copy
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -8,19 +9,21 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from dbtorch.config.options import Device
-from dbtorch.core.actions import ActionSet, ContinuousActions, HeadName, Problem
+from dbtorch.core.actions import ActionSet, ContinuousActions, Problem
 from dbtorch.core.arrays import check_array
 from dbtorch.core.contexts import distinct_rows
 from dbtorch.core.duels import Duels, Rounds, as_repeats
 from dbtorch.core.prediction import Estimates, unknown_sd
+from dbtorch.core.processes import Processes
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners.base import Learner
 from dbtorch.learners.buffer import Buffer
 from dbtorch.learners.schedules import SCHEDULES, Paper
-from dbtorch.oracles.base import FitFailed, LastLayer, Oracle, Posterior
-from dbtorch.oracles.calibration import Calibration, Corrected
-from dbtorch.oracles.heads import HEADS
-from dbtorch.oracles.models import Setup, make_model
+from dbtorch.oracles.base import FitFailed, Oracle, head_of
+from dbtorch.oracles.calibration import CalibratedPosterior, Calibration
+from dbtorch.oracles.heads import HEADS, Head
+from dbtorch.oracles.inputs import Setup
+from dbtorch.oracles.models import make_model
 from dbtorch.oracles.training import Training
 from dbtorch.solvers.arms import equilibrium
 from dbtorch.solvers.distributions import Pairs, PairTable, SharedTable
@@ -32,13 +35,6 @@ if TYPE_CHECKING:
 # For exploring with a built-in oracle, whose prior is sound. A few sure predictions that fail can
 # send the measured scale into the hundreds.
 MOST_WIDENING = 2.0
-
-_UNSUITABLE = {
-    "pairwise": "needs K fixed arms",
-    "utility": "needs K fixed arms",
-    "embedding": "needs actions with features",
-    "reward": "needs candidates with features",
-}
 
 
 @dataclass
@@ -65,9 +61,7 @@ class OracleLearner(Learner):
     needs_order: ClassVar[bool] = False
     # Whether the oracle must be a `Posterior`.
     needs_posterior: ClassVar[bool] = False
-    _refits_on_all_duels: ClassVar[bool] = True
-    _bare = False  # as in `Setup`
-    _plays = True  # unlike one that was loaded only to recommend
+    only_recommends = False  # as a policy that was loaded does
 
     def __post_init__(self) -> None:
         self.model = make_model(self.model)
@@ -80,28 +74,29 @@ class OracleLearner(Learner):
         super().start(problem, horizon, seed)
         OracleLearner.__post_init__(self)  # a subclass's constructor may not have called it
         head, least_squares = self._pick_head(problem), self.schedule.least_squares
-        setup = Setup(problem, head, self.trainer, least_squares, seed, self.device, self._bare)
+        self.trainer.processes()  # first, since it decides which GPU is this process's
+        setup = Setup(problem, head, self.trainer, least_squares, seed, self.device)
         self.oracle: Oracle = self.model.build(setup)
-        if self.needs_posterior and not isinstance(self.oracle, Posterior):
+        if self.needs_posterior and self.oracle.capabilities.posterior is None:
             raise DbtorchError(
                 f"{type(self).__name__} needs a posterior, and {type(self.oracle).__name__} has "
                 "none. Subclass dbtorch.oracles.Posterior, or use learner=double_monster."
             )
-        self.head = self.oracle.head
+        self.head, self._head = self.oracle.head, head_of(self.oracle)
         self.seed = seed
         self.buffer, self.calibration, self._calibrates = Buffer(), Calibration(), True
         self.epoch, self.epoch_start = 1, 0
         self.fitted_rounds = 0
 
-    def _pick_head(self, problem: Problem) -> HeadName:
+    def _pick_head(self, problem: Problem) -> Head:
         possible = problem.actions.heads
-        fitting = [head for head in possible if head != "pairwise" or not self.needs_order]
+        fitting = [head for head in possible if HEADS[head].is_ordered or not self.needs_order]
         if (wanted := self.model.head) == "auto":
             preferred = self.model.preferred_head(problem)
-            return preferred if preferred in fitting else fitting[0]
+            wanted = preferred if preferred in fitting else fitting[0]
         if wanted in fitting:
-            return wanted
-        reason = f"it {_UNSUITABLE[wanted]}"
+            return HEADS[wanted](problem.actions)
+        reason = f"it needs {HEADS[wanted].requirement}"
         if wanted in possible:
             reason = f"{type(self).__name__} needs an order of arms"
         raise DbtorchError(
@@ -110,7 +105,7 @@ class OracleLearner(Learner):
 
     def _warn_of_slow_rounds(self, solution: str, remedy: str) -> None:
         """For a learner that needs a slow `solution` in each context."""
-        if self.problem.context_dim and self._plays:
+        if self.problem.context_dim and not self.only_recommends:
             warn(
                 f"{type(self).__name__} solves for {solution} in each new context, and with this "
                 f"many arms a round can take from a tenth of a second to several. Use {remedy} "
@@ -124,11 +119,17 @@ class OracleLearner(Learner):
     def _note(self, duels: Duels) -> None:
         """For a built-in learner that keeps more than the buffer does."""
 
-    def _rewind(self) -> None:
+    def rewind(self) -> None:
+        """Get ready to be given all the duels again, perhaps corrected, and keep the oracle."""
         self.buffer = Buffer()
 
-    def _stop_calibrating(self) -> None:
+    def stop_calibrating(self) -> None:
+        """The duels to come are no fair test of the current oracle."""
         self.calibration, self._calibrates = Calibration(), False
+
+    def distinct_table(self, rounds: Rounds) -> np.ndarray | None:
+        """[B, K, K], if the learner has its own way to keep an action from meeting itself."""
+        return None
 
     def rounds_until_update(self) -> int:
         end = self.schedule.epoch_end(self.epoch, self.epoch_start, self.horizon)
@@ -149,7 +150,7 @@ class OracleLearner(Learner):
 
     def outputs(self, rounds: Rounds) -> np.ndarray:
         """The oracle's prediction, [B, O], which is zero until its first fit."""
-        shape = (len(rounds), HEADS[self.head].width(self.problem.actions, rounds))
+        shape = (len(rounds), self._head.width(rounds))
         if not self.oracle.is_fitted:
             return np.zeros(shape)
         outputs = self.oracle.predict(rounds)
@@ -157,37 +158,38 @@ class OracleLearner(Learner):
         return outputs.astype(float, copy=False)
 
     @property
-    def posterior(self) -> Corrected:
+    def posterior(self) -> CalibratedPosterior:
         """The oracle's, corrected by how earlier oracles fared on duels that they hadn't seen."""
-        assert isinstance(self.oracle, Posterior)
-        return Corrected(self.oracle, self.calibration.scale)
+        posterior = self.oracle.capabilities.posterior
+        assert posterior is not None
+        return CalibratedPosterior(posterior, self.calibration.scale)
 
     @property
-    def _explorable(self) -> Corrected:
-        """The doubt to explore by. It takes only the square root of a widening, since part of an
-        oracle's excess error is its class's misfit, which no duel can remove."""
-        posterior = self.posterior
-        most = MOST_WIDENING if isinstance(self.oracle, LastLayer) else np.inf
-        return Corrected(posterior.oracle, min(posterior.scale, posterior.scale**0.5, most))
+    def _explorable(self) -> CalibratedPosterior:
+        """The posterior to explore by.
+
+        It takes only the square root of a widening, since part of an oracle's excess error is its
+        class's misfit, which no duel can remove.
+        """
+        scale = self.calibration.scale
+        most = np.inf if self.oracle.capabilities.last_layer is None else MOST_WIDENING
+        return dataclasses.replace(self.posterior, scale=min(scale, scale**0.5, most))
 
     def recommend(self, rounds: Rounds) -> np.ndarray:
         return self.best_response(self.outputs(rounds)[:, None], rounds)[:, 0]
 
     def estimates(self, rounds: Rounds) -> Estimates:
-        reading, outputs = HEADS[self.head], self.outputs(rounds)
-        count = rounds.action_count(self.problem)
-        logit_sd = None
-        if isinstance(self.oracle, Posterior):
-            logit_sd = unknown_sd(len(rounds), count)
+        head, outputs, logit_sd = self._head, self.outputs(rounds), None
+        if self.oracle.capabilities.posterior is not None:
+            logit_sd = unknown_sd(len(rounds), rounds.action_count(self.problem))
             if self.oracle.is_fitted:
-                logit_sd = np.sqrt(reading.logit_variances(self.posterior, rounds, count))
-        utilities = reading.utilities(outputs[:, None], rounds)
-        logits = reading.logits(outputs, rounds, count)
+                logit_sd = np.sqrt(head.logit_variances(self.posterior, rounds))
+        utilities, logits = head.utilities(outputs[:, None], rounds), head.logits(outputs, rounds)
         return Estimates(logits, logit_sd, None if utilities is None else utilities[:, 0])
 
     def best_response(self, outputs: np.ndarray, rounds: Rounds) -> np.ndarray:
         """The best play if each of S outputs were the truth: [B, S, O] -> [B, S, K or d]."""
-        if self.head == "pairwise":
+        if not self._head.is_ordered:
             plays = (
                 equilibrium(self.matrices(one), rounds.available) for one in outputs.swapaxes(0, 1)
             )
@@ -196,16 +198,14 @@ class OracleLearner(Learner):
 
     def matrices(self, outputs: np.ndarray) -> np.ndarray:
         """For K arms: [B, O] -> M [B, K, K]."""
-        return HEADS[self.head].matrices(outputs, self.problem.actions.play_size)
+        return self._head.matrices(outputs)
 
     def scores(self, outputs: np.ndarray, rounds: Rounds) -> np.ndarray:
         """Outputs [B, S, O] -> utilities [B, S, K], -inf where unavailable.
 
         On a ball or box they stay directions, [B, S, d].
         """
-        scores = (
-            outputs if rounds.candidates is None else HEADS[self.head].utilities(outputs, rounds)
-        )
+        scores = self._head.utilities(outputs, rounds)
         assert scores is not None
         if rounds.available is None:
             return scores
@@ -243,6 +243,11 @@ def device_of(learner: Learner) -> str:
     return learner.device if isinstance(learner, OracleLearner) else "auto"
 
 
+def processes_of(learner: Learner) -> Processes:
+    """Those that fit a started learner's oracle together."""
+    return learner.trainer.processes() if isinstance(learner, OracleLearner) else Processes()
+
+
 def tokenizer_of(learner: Learner) -> "Tokenizer | None":
     """How the learner's model reads a text, if not as an embedding."""
     return make_model(learner.model).tokenizer() if isinstance(learner, OracleLearner) else None
@@ -250,7 +255,7 @@ def tokenizer_of(learner: Learner) -> "Tokenizer | None":
 
 def refitted(oracle: Oracle, duels: Duels, seed: int) -> Oracle:
     """A copy fitted to `duels`. `oracle` is left as it is, and returned if the fit fails."""
-    if not len(duels := duels if oracle.takes_weights else as_repeats(duels)):
+    if not len(duels := duels if oracle.capabilities.takes_weights else as_repeats(duels)):
         return oracle
     fitted = copy.deepcopy(oracle)
     fitted.seed = seed

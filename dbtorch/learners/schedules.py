@@ -51,7 +51,7 @@ class Paper:
         first = epoch_start if self.fit_on == "last_epoch" else 0
         return max(first, rounds - (self.window or rounds))
 
-    def arms_gamma(self, arms: int, error: float, head: str) -> float:
+    def arms_gamma(self, arms: int, error: float, is_ordered: bool) -> float:
         """Double-Monster's gamma for K `arms`, given the oracle's squared `error`."""
         return self.gamma_scale * arms / math.sqrt(error)
 
@@ -82,10 +82,10 @@ class Practical(Paper):
 
     least_squares: ClassVar[bool] = False
 
-    def arms_gamma(self, arms: int, error: float, head: str) -> float:
+    def arms_gamma(self, arms: int, error: float, is_ordered: bool) -> float:
         # All K pairs of an arm tell of its one utility, so each pair needs less exploring.
-        sharing = math.sqrt(arms / 10) if head == "utility" else 1
-        return 36 * sharing * super().arms_gamma(arms, error, head)
+        sharing = math.sqrt(arms / 10) if is_ordered else 1
+        return 36 * sharing * super().arms_gamma(arms, error, is_ordered)
 
     def features_gamma(self, dim: int, error: float) -> float:
         return 9 * super().features_gamma(dim, error)

@@ -1,6 +1,5 @@
 """Thompson sampling on an oracle that is refitted once an epoch."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -52,8 +51,8 @@ class Thompson(OracleLearner):
     def _table(self, rounds: Rounds) -> np.ndarray:
         return mixed_pairs(*self._sides(rounds))
 
-    def _table_without_repeats(self, rounds: Rounds) -> np.ndarray | None:
-        if not self.oracle.is_fitted or self.head == "pairwise":
+    def distinct_table(self, rounds: Rounds) -> np.ndarray | None:
+        if not self.oracle.is_fitted or not self._head.is_ordered:
             return None
         return once_per_context(self._top_two, rounds).table()
 
@@ -71,7 +70,7 @@ class Thompson(OracleLearner):
 
 
 def warn_of_many_equilibria(learner: OracleLearner) -> None:
-    if learner.head == "pairwise" and learner.oracle.outputs >= math.comb(SLOW_ARMS, 2):
+    if not learner._head.is_ordered and learner.problem.actions.play_size >= SLOW_ARMS:
         learner._warn_of_slow_rounds(
             "each draw's equilibrium", "learner=double_monster or model.head=utility"
         )
@@ -80,8 +79,8 @@ def warn_of_many_equilibria(learner: OracleLearner) -> None:
 def draw_count(learner: OracleLearner) -> int:
     """Many where one solve serves all rounds, and few where each needs an equilibrium."""
     if learner.problem.is_featureless:
-        return 128 if learner.head == "pairwise" else 512
-    return 8 if learner.head == "pairwise" else 32
+        return 512 if learner._head.is_ordered else 128
+    return 32 if learner._head.is_ordered else 8
 
 
 def sides_of(learner: OracleLearner, draws: np.ndarray, rounds: Rounds) -> list[np.ndarray]:

@@ -1,27 +1,73 @@
 """All that learners, policies and studies know of an oracle."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from dbtorch.core.actions import HeadName, Problem
 from dbtorch.core.duels import Duels, Rounds
-from dbtorch.oracles.heads import HEADS
+from dbtorch.oracles.heads import HEADS, Head
+from dbtorch.stats.gaussian import expected_sigmoid, mirrored
 from dbtorch.storage import State
+
+DIVERGED = "It diverged: try a smaller trainer.learning_rate or a larger model.l2."
 
 
 class FitFailed(ArithmeticError):
     """A fit gave nothing usable, so the previous one should stay in use. It names the remedy."""
 
 
-def doubted_sigmoid(logits: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The means of the sigmoid and of its slope over normal logits, by MacKay's approximation."""
-    flattening = 1 / np.sqrt(1 + np.pi / 8 * variances)
-    chances = expit(flattening * logits)
-    return chances, flattening * chances * (1 - chances)
+class LastLayer(ABC):
+    """A posterior whose outputs are W f, for F features f and normal weights W [O, F]."""
+
+    head: Head
+
+    @abstractmethod
+    def predict(self, rounds: Rounds) -> np.ndarray:
+        """The outputs' mean: [B, O]."""
+
+    @abstractmethod
+    def features(self, rounds: Rounds) -> np.ndarray:
+        """[B, F]. Under `reward`, where O is 1, they are each candidate's: [B, K, F]."""
+
+    @abstractmethod
+    def covariance_root(self) -> np.ndarray:
+        """W's covariance is root root^T, in blocks: [1, O F, O F], [O, F, F] or [O F, 1, 1]."""
+
+    @abstractmethod
+    def pair_deviations(self, duels: Duels, count: int) -> np.ndarray:
+        """Under `pairwise`, how far `count` posterior draws move each duel's logit: [n, count].
+
+        `draws` would draw for the other pairs too, of which there are K^2 / 2.
+        """
+
+    @abstractmethod
+    def outcome_noise(self) -> float:
+        """The outcomes' variance, relative to that of coins with the same means."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What an oracle offers beyond `fit` and `predict`. None is what it lacks.
+
+    They stand apart from the oracle, whose attributes are its author's to name.
+
+    Attributes:
+        posterior: The outputs' uncertainty.
+        last_layer: The weights behind that uncertainty, which the planner prices.
+        gpu_matrices: For K arms, M [B, K, K] as a tensor that stays on the oracle's GPU.
+        takes_weights: Whether `fit` reads the duels' weights. If not, a duel is repeated instead.
+        link: From duels' logits and their variances, the win probabilities and their slopes.
+    """
+
+    posterior: "Posterior | None" = None
+    last_layer: LastLayer | None = None
+    gpu_matrices: Callable[[Rounds], Any] | None = None
+    takes_weights: bool = False
+    link: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]] = expected_sigmoid
 
 
 class Oracle(ABC):
@@ -42,12 +88,10 @@ class Oracle(ABC):
 
     is_fitted: bool = False
     history: Sequence[dict[str, float]] = ()
-    # Internal. Any other oracle gets a weighted vote as so many repeats.
-    takes_weights: ClassVar[bool] = False
 
-    def _chances(self, logits: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Duels' win probabilities, and their slopes in the logits. Doubt flattens the sigmoid."""
-        return doubted_sigmoid(logits, variances)
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities()
 
     def start(self, problem: Problem, head: HeadName, seed: int) -> None:
         """Get ready for a run, by setting `problem`, `head`, `seed` and `outputs`.
@@ -60,7 +104,7 @@ class Oracle(ABC):
             seed: For whatever is random before the first fit.
         """
         self.problem, self.head, self.seed = problem, head, seed
-        self.outputs = HEADS[head].outputs(problem.actions)
+        self.outputs = head_of(self).outputs
 
     @abstractmethod
     def fit(self, duels: Duels) -> None:
@@ -91,8 +135,7 @@ class Oracle(ABC):
 
     def parameter_count(self) -> int:
         """The size of the function class. The default is that of a linear model."""
-        inputs = self.problem.context_dim + 1
-        return inputs * (self.problem.actions.dim if self.head == "reward" else self.outputs)
+        return (self.problem.context_dim + 1) * head_of(self).for_linear_model().outputs
 
     def risk(self) -> float:
         """The fit's estimated error, which sets how much Double-Monster explores.
@@ -109,6 +152,10 @@ class Oracle(ABC):
 
 class Posterior(Oracle):
     """An oracle that also gives its uncertainty, as `thompson`, `optimistic` and `planner` need."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(posterior=self)
 
     @abstractmethod
     def covariance(self, rounds: Rounds) -> np.ndarray:
@@ -137,71 +184,6 @@ class Posterior(Oracle):
         return mirrored(self.predict(rounds), width * normal @ roots)
 
 
-class LastLayer(Posterior):
-    """Internal. A posterior whose outputs are W f, for F features f and normal weights W [O, F]."""
-
-    @abstractmethod
-    def layer_features(self, rounds: Rounds) -> np.ndarray:
-        """[B, F]. Under `reward`, where O is 1, they are each candidate's: [B, K, F]."""
-
-    @abstractmethod
-    def layer_root(self) -> np.ndarray:
-        """W's covariance is root root^T, in blocks: [1, O F, O F], [O, F, F] or [O F, 1, 1]."""
-
-    @abstractmethod
-    def pair_deviations(self, duels: Duels, count: int) -> np.ndarray:
-        """Under `pairwise`, how far `count` posterior draws move each duel's logit: [n, count].
-
-        `draws` would draw for the other pairs too, of which there are K^2 / 2.
-        """
-
-    @abstractmethod
-    def outcome_noise(self) -> float:
-        """The outcomes' variance, relative to that of coins with the same means."""
-
-
-def mirrored(mean: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """The `mean` [B, O] plus each of the `deviations` [B, S, O], then minus each: [B, 2 S, O].
-
-    Mirrored draws have the same marginals as independent ones, and disagree more often.
-    """
-    return mean[:, None] + np.concatenate([deviations, -deviations], 1)
-
-
-class Committee(Posterior):
-    """A posterior made of N fits to resampled duels: the Gaussian with their mean and spread."""
-
-    @abstractmethod
-    def opinions(self, rounds: Rounds) -> np.ndarray:
-        """Each member's outputs: [B, N, O]."""
-
-    def inflation(self, members: int) -> float:
-        """What turns the members' summed squared deviations into a variance: a bootstrap's."""
-        return 1 / (members - 1)
-
-    def shared_doubt(self) -> np.ndarray:
-        """A further variance for each output, [O] or [], for errors that all members make."""
-        return np.zeros(())
-
-    def predict(self, rounds: Rounds) -> np.ndarray:
-        return self.opinions(rounds).mean(1)
-
-    def covariance(self, rounds: Rounds) -> np.ndarray:
-        mean, deviations = self._spread(rounds)
-        return deviations.mT @ deviations + self.shared_doubt() * np.eye(mean.shape[1])
-
-    def variances(self, rounds: Rounds) -> np.ndarray:
-        return np.square(self._spread(rounds)[1]).sum(1) + self.shared_doubt()
-
-    def draws(self, rounds: Rounds, count: int, width: float) -> np.ndarray:
-        mean, deviations = self._spread(rounds)
-        rng, (_, members, outputs) = np.random.default_rng(0), deviations.shape
-        spread = rng.standard_normal((count, members)) @ deviations
-        shared = rng.standard_normal((outputs, count)).T * np.sqrt(self.shared_doubt())
-        return mirrored(mean, width * (spread + shared))
-
-    def _spread(self, rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:
-        """The mean [B, O], and a square root [B, N, O] of the covariance."""
-        opinions = self.opinions(rounds)
-        mean = opinions.mean(1)
-        return mean, (opinions - mean[:, None]) * np.sqrt(self.inflation(opinions.shape[1]))
+def head_of(oracle: Oracle) -> Head:
+    """The head that a started oracle names."""
+    return HEADS[oracle.head](oracle.problem.actions)

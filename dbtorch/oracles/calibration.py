@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import log_expit
 
 from dbtorch.core.duels import Duels, Rounds, weights_of
-from dbtorch.oracles.base import LastLayer, Oracle, Posterior
-from dbtorch.oracles.heads import HEADS
+from dbtorch.oracles.base import Oracle, Posterior, head_of
 from dbtorch.storage import State
 
 MAX_DUELS = 2048
@@ -53,7 +52,7 @@ class Calibration:
     def after(self, oracle: Oracle, duels: Duels) -> "Calibration":
         """With the evidence of `duels`, which came after `oracle` was fitted."""
         duels = duels[:: 1 + len(duels) // MAX_DUELS]
-        logits, deviations = _beliefs(oracle, duels)
+        logits, deviations = _predictions(oracle, duels)
         losses = -log_expit(logits) + (1 - duels.outcome) * logits
         loss = float(np.average(losses, weights=weights_of(duels)))
         new = (
@@ -75,7 +74,7 @@ class Calibration:
         """Sums over the pairs i != j, without forming them. `deviations` is [n, S]."""
         squares, count = deviations**2, deviations.shape[1]
         variances = squares.mean(1)
-        chances, slopes = oracle._chances(logits, self.scale * variances)
+        chances, slopes = oracle.capabilities.link(logits, self.scale * variances)
         # A study's corrections weigh up to 2. A heavier row is still only one outcome.
         weights = np.minimum(weights_of(duels), 2)
         coins = weights**2 * np.maximum(chances * (1 - chances), slopes)
@@ -108,37 +107,36 @@ class Calibration:
         return asdict(self)
 
 
-def _beliefs(oracle: Oracle, duels: Duels) -> tuple[np.ndarray, np.ndarray | None]:
+def _predictions(oracle: Oracle, duels: Duels) -> tuple[np.ndarray, np.ndarray | None]:
     """The duels' logits [n], and how far posterior draws lie from their mean, [n, S]."""
-    reading, rounds = HEADS[oracle.head], duels.rounds()
-    if "reward" not in oracle.problem.actions.heads:  # points of a ball or box are no candidates
-        rounds.candidates = None
-    logits = reading.duel_logits(oracle.predict(rounds), duels)
-    if not isinstance(oracle, Posterior):
+    head, capabilities = head_of(oracle), oracle.capabilities
+    rounds = head.rounds_of(duels)
+    logits = head.duel_logits(oracle.predict(rounds), duels.first, duels.second)
+    if capabilities.posterior is None:
         return logits, None
-    if oracle.head == "pairwise" and isinstance(oracle, LastLayer):
-        return logits, oracle.pair_deviations(duels, DRAWS)
+    if capabilities.last_layer and not head.is_ordered:
+        return logits, capabilities.last_layer.pair_deviations(duels, DRAWS)
     step, parts = 1 + _DRAWN_NUMBERS // (2 * DRAWS * oracle.outputs), []
     for start in range(0, len(duels), step):
         rows = slice(start, start + step)
-        draws = oracle.draws(rounds[rows], DRAWS, 1.0)
-        drawn = reading.duel_logits(draws, duels[rows])
+        draws = capabilities.posterior.draws(rounds[rows], DRAWS, 1.0)
+        drawn = head.duel_logits(draws, duels.first[rows], duels.second[rows])
         parts.append(drawn[:, ::2] - drawn.mean(1, keepdims=True))
     return logits, np.concatenate(parts)
 
 
 @dataclass(frozen=True)
-class Corrected:
+class CalibratedPosterior:
     """A posterior with `scale` times its variance."""
 
-    oracle: Posterior
+    posterior: Posterior
     scale: float
 
     def covariance(self, rounds: Rounds) -> np.ndarray:
-        return self.scale * self.oracle.covariance(rounds)
+        return self.scale * self.posterior.covariance(rounds)
 
     def variances(self, rounds: Rounds) -> np.ndarray:
-        return self.scale * self.oracle.variances(rounds)
+        return self.scale * self.posterior.variances(rounds)
 
     def draws(self, rounds: Rounds, count: int, width: float) -> np.ndarray:
-        return self.oracle.draws(rounds, count, width * math.sqrt(self.scale))
+        return self.posterior.draws(rounds, count, width * math.sqrt(self.scale))

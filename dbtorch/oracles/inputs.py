@@ -1,17 +1,59 @@
-"""What a model is given: contexts and action features, scaled and flattened or as they are."""
+"""What a model is built for, and what it is given: contexts and action features, in its units."""
 
-import math
 from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
-from dbtorch.core.actions import HeadName, Problem
-from dbtorch.core.contexts import Contexts, by_name, count, flatten, from_names
+from dbtorch.core.actions import Problem
+from dbtorch.core.contexts import Contexts, ContextSpec, by_name, count, flatten, from_names
 from dbtorch.core.duels import Duels
-from dbtorch.stats.scaling import Scaler, spread
+from dbtorch.oracles.heads import Head
+from dbtorch.oracles.training import Training
+from dbtorch.stats.scaling import Scaler
 from dbtorch.storage import State
 
 _IDENTITY = Scaler(np.zeros(()), np.ones(()))
+
+
+class FixedEncoder(Protocol):
+    """Contexts -> vectors [B, `width`]. It is never trained, and stays out of the stored state."""
+
+    width: int
+
+    def __call__(self, contexts: Contexts) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a model needs, beside its options, to build its oracle.
+
+    Attributes:
+        least_squares: Whether the model's open choices are the paper's.
+        encoder: What the model sees the problem's contexts through, if not directly.
+    """
+
+    problem: Problem
+    head: Head
+    training: Training
+    least_squares: bool = False
+    seed: int = 0
+    device: str = "cpu"
+    encoder: FixedEncoder | None = None
+
+    @property
+    def spec(self) -> ContextSpec:
+        """Of one context, as the model sees it."""
+        return self.problem.spec if self.encoder is None else ContextSpec.vector(self.encoder.width)
+
+    @property
+    def action_width(self) -> int:
+        """How many of an action's numbers the model reads beside the context."""
+        return self.problem.actions.dim if self.head.reads_actions else 0
+
+    def for_linear_model(self) -> Self:
+        return replace(self, head=self.head.for_linear_model())
 
 
 class Inputs:
@@ -26,23 +68,26 @@ class Inputs:
 
     def __init__(
         self,
-        problem: Problem,
-        head: HeadName,
+        setup: Setup,
         *,
         flat: bool = True,
         scaled: Collection[str] | None = None,
         scales_actions: bool = True,
         padded: bool = False,
     ) -> None:
-        spec, self.head = problem.spec, head
+        spec, self.head, self.encoder = setup.spec, setup.head, setup.encoder
         self.flat, self.padded = flat, padded and not spec.size
         self.scalers = dict.fromkeys(spec.fields if scaled is None else scaled, _IDENTITY)
-        self.action_scaler = _IDENTITY if scales_actions and problem.actions.dim else None
+        self.action_scaler = _IDENTITY if scales_actions and setup.problem.actions.dim else None
         # How many contexts go through a model at once. Layers on images and tokens hold far more
         # numbers than their input does.
         self.block_rows = (
             2**14 if spec.is_vector else int(np.clip(2**20 // (spec.size + 1), 8, 256))
         )
+
+    def encoded(self, contexts: Contexts) -> Contexts:
+        """The problem's contexts as those that the other methods take."""
+        return contexts if self.encoder is None else self.encoder(contexts)
 
     def adapt(self, contexts: Contexts, duels: Duels) -> None:
         """Measure the scales, before a fit to `duels`. `contexts` may leave out their repeats."""
@@ -50,16 +95,10 @@ class Inputs:
             array = by_name(contexts)[name]
             is_table = self.flat or array.ndim <= 2
             self.scalers[name] = (Scaler.by_column if is_table else Scaler.as_a_whole)(array)
-        if self.action_scaler is None:
-            return
-        step = 1 + len(duels) // 2**14
-        actions = np.vstack([duels.first[::step], duels.second[::step]])
-        if self.head == "reward":
-            self.action_scaler = Scaler.by_column(actions)
-        else:
-            # Actions get a norm of about 1. Only their differences count, so they need no centre.
-            scale = spread(actions) * math.sqrt(actions.shape[1])
-            self.action_scaler = Scaler(np.zeros(()), scale)
+        if self.action_scaler is not None:
+            step = 1 + len(duels) // 2**14
+            actions = np.vstack([duels.first[::step], duels.second[::step]])
+            self.action_scaler = self.head.action_scaler(actions)
 
     def contexts(self, contexts: Contexts) -> Contexts:
         if self.padded:
@@ -72,11 +111,14 @@ class Inputs:
     def actions(self, actions: np.ndarray) -> np.ndarray:
         return actions if self.action_scaler is None else self.action_scaler(actions)
 
+    def pairs(self, duels: Duels) -> tuple[np.ndarray, np.ndarray]:
+        """As the head's `pairs`."""
+        return self.head.pairs(duels, self.action_scaler or _IDENTITY)
+
     @property
     def output_scale(self) -> np.ndarray:
         """Divide a model's outputs by this, to have them in the actions' own units: [] or [O]."""
-        scaled = self.head == "embedding" and self.action_scaler
-        return (scaled or _IDENTITY).scale
+        return self.head.output_scale(self.action_scaler or _IDENTITY)
 
     def state(self) -> State:
         return {

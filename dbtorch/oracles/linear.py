@@ -1,45 +1,134 @@
-"""Oracles that are linear in fixed features. `linear_modules` makes LightningModules of them."""
+"""Models that are linear in their weights: a last layer over a fixed feature map."""
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from dbtorch.core.contexts import distinct_rows
+from dbtorch.core.devices import to_array
 from dbtorch.core.duels import Duels
-from dbtorch.oracles.inputs import Inputs
-from dbtorch.oracles.laplace.features import FeatureMap, joined
-from dbtorch.oracles.laplace.layer import LayerOracle
-from dbtorch.oracles.models.base import Setup
-from dbtorch.oracles.table import tabulate
+from dbtorch.errors import DbtorchError
+from dbtorch.oracles.laplace.layer import LaplaceLayer
+from dbtorch.oracles.tensors import TensorInputs
+from dbtorch.oracles.torch_oracle import History, Solve
+from dbtorch.stats.likelihoods import Likelihood
 from dbtorch.storage import State
 
 
-class BareLinearOracle(LayerOracle):
-    """Fitted by Newton's method, where one pass is one step."""
+def joined(contexts: Tensor, actions: Tensor) -> Tensor:
+    """Each action after its round's context: [B, D] and [B, K, d] -> [B, K, D + d]."""
+    return torch.cat([contexts[:, None].expand(-1, actions.shape[1], -1), actions], 2)
+
+
+class FeatureMap(nn.Module):
+    """A fixed map [n, D] -> [n, F]. This one gives the inputs themselves."""
+
+    def adapt(self, inputs: Callable[[], Tensor]) -> None:
+        """Get ready for a fit, whose `inputs()` are [n, D]."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x
+
+    def width(self, dim: int) -> int:
+        """F, for inputs of D = `dim` numbers."""
+        return self(torch.zeros(1, dim, dtype=torch.float64)).shape[1]
+
+    def state(self) -> State:
+        return {}
+
+    def restore(self, state: State) -> None:
+        pass
+
+
+class Cells(FeatureMap):
+    """One indicator for each distinct input met so far. A new one switches none on."""
+
+    LIMIT = 256
+    known: Tensor
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.register_buffer("known", torch.zeros(0, dim, dtype=torch.float64))
+
+    def adapt(self, inputs: Callable[[], Tensor]) -> None:
+        if self.known.shape[1] == 0:
+            return
+        rows = inputs().cpu().numpy()
+        distinct = distinct_rows(rows)
+        met = self.known.new_tensor(np.unique(rows[distinct[0]] if distinct else rows, axis=0))
+        self.known = torch.cat([self.known, met[self(met).sum(1) == 0]])
+        if len(self.known) > self.LIMIT:
+            raise DbtorchError(
+                f"model=tabular keeps a table for each distinct context, and there are more than "
+                f"{self.LIMIT}. Use model=linear."
+            )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (torch.cdist(x, self.known, p=torch.inf) == 0).double()
+
+    def state(self) -> State:
+        return {"cells": to_array(self.known)}
+
+    def restore(self, state: State) -> None:
+        self.known = self.known.new_tensor(state["cells"])
+
+
+class Monomials(FeatureMap):
+    """Every x_i and x_i x_j. Squares are centred, taking x to be scaled."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        i, j = torch.triu_indices(x.shape[1], x.shape[1], 1, device=x.device)
+        return torch.cat([x, (x**2 - 1) / 2**0.5, x[:, i] * x[:, j]], 1)
+
+
+class RandomFeatures(FeatureMap):
+    """Random Fourier features of a Gaussian kernel of width `bandwidth` sqrt(D)."""
+
+    frequencies: Tensor
+
+    def __init__(self, dim: int, count: int, bandwidth: float) -> None:
+        super().__init__()
+        normal = torch.randn(dim, (count + 1) // 2, dtype=torch.float64)
+        self.register_buffer("frequencies", normal / (bandwidth * max(dim, 1) ** 0.5))
+
+    def forward(self, x: Tensor) -> Tensor:
+        phases = x @ self.frequencies
+        return torch.cat([phases.cos(), phases.sin()], 1)
+
+    def state(self) -> State:
+        return {"frequencies": to_array(self.frequencies)}
+
+    def restore(self, state: State) -> None:
+        self.frequencies = self.frequencies.new_tensor(state["frequencies"])
+
+
+class LinearLayer(LaplaceLayer):
+    """Over the features of `dim` inputs. It is solved by Newton's method, one step a pass."""
 
     def __init__(
-        self, setup: Setup, inputs: Inputs, loss: str, l2: float | None, feature_map: FeatureMap
+        self,
+        inputs: TensorInputs,
+        likelihood: Likelihood,
+        l2: float | None,
+        feature_map: FeatureMap,
+        dim: int,
     ) -> None:
-        width = feature_map(torch.zeros(1, setup.input_dim, dtype=torch.float64)).shape[1]
-        super().__init__(setup, inputs, loss, l2, width)
+        super().__init__(inputs, likelihood, l2, feature_map.width(dim))
         self.feature_map = feature_map
 
     def features(self, contexts: Tensor, actions: Tensor | None) -> Tensor:
-        if actions is None:
-            return self.feature_map(contexts)
-        features = self.feature_map(joined(contexts, actions).flatten(0, 1))
-        return features.view(*actions.shape[:2], features.shape[1])
+        features = self.feature_map(_rows(contexts, actions))
+        return features if actions is None else features.unflatten(0, actions.shape[:2])
 
     def parameter_count(self) -> int:
         return self.W.numel()
 
-    def fit_weights(self, duels: Duels) -> None:
-        data = tabulate(duels, self.inputs, self.device, merge=True)
-        if self.feature_map.adapts:
-            seen = self.prepared(data.contexts)
-            self.feature_map.adapt(
-                joined(seen, data.pair).flatten(0, 1) if self.head == "reward" else seen
-            )
-        self.history = self.fit_layer(self.layer_problem(data), self.options)
+    def solve(self, duels: Duels) -> Solve:
+        table = self.inputs.adapted_table(duels)
+        self.feature_map.adapt(lambda: _rows(*self.inputs.of_table(table)))
+        return self.newton(self.problem(table))
 
     def state(self) -> State:
         return super().state() | {"features": self.feature_map.state()}
@@ -49,22 +138,31 @@ class BareLinearOracle(LayerOracle):
         self.feature_map.restore(state["features"])
 
 
-class BareOnlineOracle(BareLinearOracle):
+class OnlineLayer(LinearLayer):
     """MinMaxDB's online regressor, made offline by averaging its weights over one pass."""
 
     takes_weights = False
 
-    def fit_weights(self, duels: Duels) -> None:
+    def solve(self, duels: Duels) -> Solve:
         from dbtorch.oracles.online import averaged_iterate  # which loads numba
 
-        problem = self.layer_problem(tabulate(duels, self.inputs, self.device, merge=False))
-        features = torch.cat([f for _, f, _ in problem.blocks()]).cpu().numpy()
-        pair, outcome = problem.data.pair.cpu().numpy(), problem.data.outcome.cpu().numpy()
-        head = self.head
-        if head == "reward":  # the features are already a difference
-            head, pair = "embedding", np.ones((len(pair), 1))
-        sides = (pair, np.zeros_like(pair)) if head == "embedding" else pair.T.copy()
-        rows = Duels(features, sides[0], sides[1], outcome)
-        weights = averaged_iterate(features, rows, head, self.readout.outputs, self.l2 or 1)
-        self.W = self.W.new_tensor(weights)
-        self.measure(problem, problem.logits(self.W), None)
+        self.inputs.adapt(duels.contexts, duels)
+        problem = self.problem(self.inputs.table(duels))
+
+        def step() -> bool:
+            features = torch.cat([f for _, f, _ in problem.blocks()]).cpu().numpy()
+            first, second = self.inputs.actions(duels.first), self.inputs.actions(duels.second)
+            scaled = Duels(features, first, second, duels.outcome)
+            self.W = self.W.new_tensor(averaged_iterate(features, scaled, self.head, self.l2 or 1))
+            return False
+
+        def finish() -> History:
+            self.measure(problem, problem.logits(self.W), None)
+            return []
+
+        return Solve(step, finish)
+
+
+def _rows(contexts: Tensor, actions: Tensor | None) -> Tensor:
+    """A feature map's inputs: [B, D], or with `actions` [B, K, d], [B K, D + d]."""
+    return contexts if actions is None else joined(contexts, actions).flatten(0, 1)

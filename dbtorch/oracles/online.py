@@ -6,10 +6,9 @@ from typing import Literal
 import numpy as np
 
 from dbtorch.core import compiling
-from dbtorch.core.actions import HeadName
 from dbtorch.core.duels import Duels
 from dbtorch.errors import DbtorchError
-from dbtorch.oracles.heads import pair_index
+from dbtorch.oracles.heads import Head
 from dbtorch.storage import State
 
 Loss = Literal["square", "logistic"]
@@ -27,15 +26,12 @@ class OnlineRegressor:
     """
 
     def __init__(
-        self,
-        head: HeadName,
-        outputs: int,
-        features: int,
-        ridge: float = 1.0,
-        loss: Loss = "square",
+        self, head: Head, features: int, ridge: float = 1.0, loss: Loss = "square"
     ) -> None:
-        # Pairs share no weights, so each has a small matrix of its own.
-        blocks, size = (outputs, features) if head == "pairwise" else (1, outputs * features)
+        outputs = head.layer_outputs
+        # Outputs that no duel couples each have a small matrix of their own.
+        blocks = outputs if head.exact_layout == "by_output" else 1
+        size = outputs // blocks * features
         if blocks * size**2 > MAX_NUMBERS:
             raise DbtorchError(
                 f"{outputs} outputs of {features} features are too many to update after every "
@@ -50,7 +46,7 @@ class OnlineRegressor:
 
     def learn(self, features: np.ndarray, duels: Duels) -> None:
         """Take a step for each duel in turn. `features` is [n, F]."""
-        blocks, directions = self.directions(duels)
+        blocks, directions = self.head.coefficients(duels.first, duels.second)
         shape = self.inverse.shape[:2]
         _take_steps(
             self.weights.reshape(shape),
@@ -77,25 +73,9 @@ class OnlineRegressor:
         """The mean of the weights after each duel so far: [outputs, F]."""
         return self.weights - self.lag / max(self.seen, 1)
 
-    def directions(self, duels: Duels) -> tuple[np.ndarray, np.ndarray]:
-        """Which block of weights each duel updates, [n], and its logit's gradient, [n, G].
-
-        A block has G outputs: one pair's logit under the pairwise head, and else all of them.
-        """
-        outputs, only_block = len(self.weights), np.zeros(len(duels), np.int64)
-        if self.head == "embedding":
-            return only_block, np.subtract(duels.first, duels.second, dtype=float, order="C")
-        first, second = duels.first.astype(np.int64), duels.second.astype(np.int64)
-        if self.head == "utility":
-            arms = np.arange(outputs)
-            return only_block, 1.0 * (arms == first[:, None]) - (arms == second[:, None])
-        count = (1 + math.isqrt(1 + 8 * outputs)) // 2
-        low, high = np.minimum(first, second), np.maximum(first, second)
-        return pair_index(low, high, count), np.sign(second - first)[:, None].astype(float)
-
 
 def averaged_iterate(
-    features: np.ndarray, duels: Duels, head: HeadName, outputs: int, ridge: float = 1.0
+    features: np.ndarray, duels: Duels, head: Head, ridge: float = 1.0
 ) -> np.ndarray:
     """The mean of the weights over one online pass, [outputs, F], for `features` [n, F].
 
@@ -103,7 +83,7 @@ def averaged_iterate(
     """
     largest = np.maximum(features.max(0, initial=0), -features.min(0, initial=0))
     scale = np.where(largest > 0, largest, 1)
-    regressor = OnlineRegressor(head, outputs, features.shape[1], ridge)
+    regressor = OnlineRegressor(head, features.shape[1], ridge)
     for start in range(0, len(duels), CHUNK):
         rows = slice(start, start + CHUNK)
         regressor.learn(features[rows] / scale, duels[rows])

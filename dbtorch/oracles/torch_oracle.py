@@ -1,139 +1,187 @@
-"""What the built-in oracles in torch share."""
+"""The oracles in torch. Each has inputs, a head and a posterior, and runs that posterior's fit."""
 
 import copy
-from abc import abstractmethod
+import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dbtorch.core.contexts import each, take
-from dbtorch.core.devices import seeded, to_tensor
+from dbtorch.core.devices import seeded
 from dbtorch.core.duels import Duels, Rounds
-from dbtorch.oracles.base import FitFailed, Posterior
-from dbtorch.oracles.inputs import Inputs
-from dbtorch.oracles.models.base import Setup
-from dbtorch.oracles.readouts import readout_for
-from dbtorch.oracles.training import Training
-from dbtorch.stats.likelihoods import LIKELIHOODS
+from dbtorch.oracles.base import DIVERGED, Capabilities, FitFailed, LastLayer, Posterior
+from dbtorch.oracles.inputs import Setup
+from dbtorch.oracles.tensors import TensorInputs
+from dbtorch.stats.likelihoods import Likelihood
 from dbtorch.storage import State
 
-DIVERGED = "It diverged: try a smaller trainer.learning_rate or a larger model.l2."
+if TYPE_CHECKING:
+    from lightning.pytorch import LightningModule
+
+History = list[dict[str, float]]
 
 
-class TorchOracle(Posterior, nn.Module):
-    """Subclasses work on tensors, in the units of `inputs`. Learners get numpy, in their own.
+class TorchPosterior(nn.Module, ABC):
+    """A model's weights and their uncertainty, on tensors in the units of its `inputs`.
 
-    Every oracle that is built also inherits LightningModule, but for the bare ones in `linear`.
+    The methods take B contexts. Only under the reward head are there `actions` [B, K, d].
+
+    Attributes:
+        squared_error: The last fit's mean of (P - outcome)^2.
+        risk: As `Oracle.risk`.
     """
 
     takes_weights = True
-    device: Any
 
-    def __init__(self, setup: Setup, inputs: Inputs, loss: str) -> None:
+    def __init__(self, inputs: TensorInputs, likelihood: Likelihood) -> None:
         super().__init__()
-        self.automatic_optimization = False
-        self.start(setup.problem, setup.head, setup.seed)
-        self.inputs, self.options = inputs, setup.training
-        self.readout = readout_for(setup.problem, setup.head)
-        self.likelihood = LIKELIHOODS[loss]
-        # Of the last fit: the mean of (P - outcome)^2, and what `risk` gives.
-        self.squared_error = self.estimated_risk = 0.0
+        self.inputs, self.head, self.likelihood = inputs, inputs.head, likelihood
+        self.squared_error = self.risk = 0.0
 
     @abstractmethod
     def forward(self, contexts: Any, actions: Tensor | None = None) -> Tensor:
-        """The outputs [B, O]. Only under the reward head are there `actions` [B, K, d]."""
+        """The outputs' mean: [B, O]."""
 
     @abstractmethod
-    def fit_weights(self, duels: Duels) -> None:
-        """Fit from the current weights, and set `squared_error` and `estimated_risk`."""
+    def covariance(self, contexts: Any, actions: Tensor | None) -> Tensor:
+        """[B, O, O]."""
+
+    def variances(self, contexts: Any, actions: Tensor | None) -> Tensor:
+        """[B, O]."""
+        return self.covariance(contexts, actions).diagonal(0, 1, 2)
+
+    @abstractmethod
+    def draws(self, contexts: Any, actions: Tensor | None, count: int, width: float) -> Tensor:
+        """As `Posterior.draws`: [B, 2 count, O]."""
+
+    def last_layer(self) -> LastLayer | None:
+        return None
+
+    @abstractmethod
+    def parameter_count(self) -> int: ...
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @abstractmethod
+    def restore(self, state: State) -> None: ...
+
+
+class TorchOracle(Posterior):
+    """Gives learners a `TorchPosterior` in numpy, and in their own units."""
+
+    def __init__(self, setup: Setup, posterior: TorchPosterior) -> None:
+        self.start(setup.problem, setup.head.name, setup.seed)
+        self.inputs, self.training = posterior.inputs, setup.training
+        self.posterior: Any = posterior.to(self.inputs.device).eval()
+
+    @property
+    @abstractmethod
+    def module(self) -> "LightningModule":
+        """The LightningModule that holds the weights, and that a Trainer fits."""
+
+    @abstractmethod
+    def fit_posterior(self, duels: Duels) -> History:
+        """From the current weights. Returns each pass's losses."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            posterior=self,
+            last_layer=self.posterior.last_layer(),
+            gpu_matrices=self.matrices if self.inputs.device.type == "cuda" else None,
+            takes_weights=self.posterior.takes_weights,
+        )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Tensors that are copied in the caller's inference mode could never be trained."""
-        other = memo[id(self)] = type(self).__new__(type(self))
+        other = memo[id(self)] = object.__new__(type(self))
         with torch.inference_mode(False):
-            other.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+            vars(other).update(copy.deepcopy(vars(self), memo))
         return other
 
     def fit(self, duels: Duels) -> None:
+        duels = dataclasses.replace(duels, contexts=self.inputs.encoded(duels.contexts))
         try:
-            with seeded(self.seed, self.device):
-                self.fit_weights(duels)
+            with seeded(self.seed, self.inputs.device):
+                self.history = self.fit_posterior(duels)
         except torch.linalg.LinAlgError:
             raise FitFailed(DIVERGED) from None
-        if not np.isfinite([self.squared_error, self.estimated_risk]).all():
+        if not np.isfinite([self.posterior.squared_error, self.posterior.risk]).all():
             raise FitFailed(DIVERGED)
-        self.eval()
-
-    def prepared(self, contexts: Any) -> Any:
-        """Stored contexts as the tensors that `forward` takes."""
-        return each(lambda array: to_tensor(array, self.device), self.inputs.contexts(contexts))
-
-    def block_rows(self, candidates: int) -> int:
-        """How many rounds go through the model at once."""
-        return max(1, self.inputs.block_rows // (candidates if self.head == "reward" else 1))
-
-    @torch.no_grad()
-    def in_blocks(self, function: Callable[[Any, Tensor | None], Tensor], rounds: Rounds) -> Tensor:
-        """`function`, which takes what `forward` does, of a few rounds at a time."""
-        actions, size = None, self.inputs.block_rows
-        if self.head == "reward":
-            assert rounds.candidates is not None
-            candidates = self.inputs.actions(np.asarray(rounds.candidates, float))
-            actions, size = to_tensor(candidates, self.device), self.block_rows(candidates.shape[1])
-        parts = [
-            function(
-                self.prepared(take(rounds.contexts, slice(row, row + size))),
-                None if actions is None else actions[row : row + size],
-            )
-            for row in range(0, max(len(rounds), 1), size)
-        ]
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-    def in_own_units(self, values: Tensor, axes: int = 1) -> np.ndarray:
-        """Outputs [..., O], or with `axes` = 2 their covariance [..., O, O], for the learner."""
-        array, scale = values.cpu().numpy(), self.inputs.output_scale
-        if not scale.ndim:
-            return array
-        return array / (scale if axes == 1 else np.outer(scale, scale))
+        self.posterior.eval()
 
     def predict(self, rounds: Rounds) -> np.ndarray:
-        return self.in_own_units(self.in_blocks(self, rounds))
+        return self._numpy(self.posterior, rounds)
 
-    def gpu_matrices(self, rounds: Rounds) -> Tensor:
+    def covariance(self, rounds: Rounds) -> np.ndarray:
+        return self._numpy(self.posterior.covariance, rounds, axes=2)
+
+    def variances(self, rounds: Rounds) -> np.ndarray:
+        return self._numpy(self.posterior.variances, rounds) / self.inputs.output_scale
+
+    def draws(self, rounds: Rounds, count: int, width: float) -> np.ndarray:
+        return self._numpy(partial(self.posterior.draws, count=count, width=width), rounds)
+
+    def _numpy(self, function: Callable[..., Tensor], rounds: Rounds, axes: int = 1) -> np.ndarray:
+        return self.inputs.in_own_units(self.inputs.in_blocks(function, rounds), axes)
+
+    def matrices(self, rounds: Rounds) -> Tensor:
         """For K arms, M [B, K, K] as a tensor that stays on the device."""
-        return self.readout.matrices(self.in_blocks(self, rounds))
+        return self.inputs.head.matrices(self.inputs.in_blocks(self.posterior, rounds))
+
+    def parameter_count(self) -> int:
+        return self.posterior.parameter_count()
 
     def risk(self) -> float:
-        return self.estimated_risk
+        return self.posterior.risk
 
     def metrics(self) -> dict[str, float]:
-        return {"oracle_loss": self.squared_error}
+        return {"oracle_loss": self.posterior.squared_error}
 
     def state(self) -> State:
-        return {"inputs": self.inputs.state(), "loss": self.squared_error, "risk": self.risk()}
+        figures = {"loss": self.posterior.squared_error, "risk": self.posterior.risk}
+        return {"inputs": self.inputs.state()} | figures | self.posterior.state()
 
     def restore(self, state: State) -> None:
         self.inputs.restore(state["inputs"])
-        self.squared_error, self.estimated_risk = state["loss"], state["risk"]
+        self.posterior.squared_error, self.posterior.risk = state["loss"], state["risk"]
+        self.posterior.restore(state)
 
-    def repeat(self, step: Callable[[], bool], training: Training) -> None:
-        """Call `step` until it returns False. A Trainer does so if there are callbacks to serve."""
-        if training.callbacks:
-            from dbtorch.oracles.neural.trainer import repeat_in_trainer
 
-            repeat_in_trainer(cast(Any, self), step, training)
-            return
-        for _ in range(training.most_passes):
-            if not step():
-                return
+class Solve(NamedTuple):
+    """A fit in progress that needs no gradient descent."""
 
-    def training_step(self, batch: Callable[[], bool]) -> None:
-        """For `repeat`: the batch is the step to take."""
-        with torch.no_grad():
-            cast(Any, self.trainer).should_stop = not batch()
+    # Takes a step, which the weights show at once, and says whether another is needed.
+    step: Callable[[], bool]
+    finish: Callable[[], History]
 
-    def configure_optimizers(self) -> None:
-        return None
+    def run(self, most_steps: int) -> History:
+        for _ in range(most_steps):
+            if not self.step():
+                break
+        return self.finish()
+
+
+class SolvedOracle(TorchOracle):
+    """For a posterior with a method `solve(duels) -> Solve`.
+
+    Lightning takes seconds to load, so its Trainer takes the steps only for callbacks to watch.
+    """
+
+    @property
+    def module(self) -> "LightningModule":
+        from dbtorch.oracles.neural.module import SolvedModule
+
+        return SolvedModule(self.posterior)
+
+    def fit_posterior(self, duels: Duels) -> History:
+        if not self.training.callbacks:
+            return self.posterior.solve(duels).run(self.training.most_passes)
+        from dbtorch.oracles.neural.trainer import fit_solved
+
+        return fit_solved(self.module, self.inputs, duels, self.training)

@@ -1,7 +1,7 @@
-"""The `trainer` options. Checking them needs no torch."""
+"""How an oracle is fitted: the `trainer` options, and those of gradient descent. No torch."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +9,9 @@ from pydantic import Field
 
 from dbtorch.config.instantiate import is_storable
 from dbtorch.config.options import Count, NonNegative, Positive, checked, checked_options
-from dbtorch.errors import DbtorchError, suggest
+from dbtorch.core.processes import Processes, join_processes
+from dbtorch.errors import DbtorchError, suggest, warn
+from dbtorch.stats.likelihoods import Likelihood
 from dbtorch.storage import State
 
 _Share = Count | Annotated[float, Field(gt=0, le=1)]
@@ -24,7 +26,7 @@ FITTING_OPTIONS: dict[str, Any] = {
     "gradient_clip_algorithm": Literal["norm", "value"],
     "accumulate_grad_batches": Count,
     "limit_train_batches": _Share,
-    "limit_val_batches": _Share,
+    "limit_val_batches": Literal[0] | _Share,
     "check_val_every_n_epoch": Count,
     "val_check_interval": _Share,
     "num_sanity_val_steps": int,
@@ -34,6 +36,7 @@ FITTING_OPTIONS: dict[str, Any] = {
 LOCAL_OPTIONS: dict[str, Any] = {
     "accelerator": Literal["auto", "cpu", "gpu", "cuda"],
     "devices": Annotated[int, Field(le=1024)] | list[int] | Annotated[str, Field(max_length=20)],
+    "num_nodes": Count,
     "strategy": Literal["auto", "ddp", "ddp_spawn", "ddp_fork", "ddp_notebook"],
     "deterministic": bool | Literal["warn"],
     "benchmark": bool,
@@ -100,9 +103,46 @@ class Training:
         defaults = Training().options()
         return [key for key, value in self.options().items() if value != defaults.get(key)]
 
+    def given_keys(self, but: Iterable[str] = ()) -> list[str]:
+        """The config keys of the options that were given, `but` some."""
+        skipped = {*but, "default_root_dir"}
+        return [f"trainer.{key}" for key in self.changed() if key not in skipped]
+
+    def processes(self) -> Processes:
+        """Those that fit together for the whole run. The first call waits for all of them."""
+        return join_processes(self.lightning.get("num_nodes"), self.lightning.get("devices"))
+
     def describe(self) -> State:
         return {
             key: value
             for key, value in self.options().items()
             if key not in (*LOCAL_OPTIONS, "callbacks") and is_storable(value)
         }
+
+
+@dataclass(frozen=True)
+class Descent:
+    """How a network is trained by gradient descent, with the model's own choices filled in.
+
+    Attributes:
+        l2: Adds `l2` |w|^2 / 2 to the summed loss.
+        layer_l2: The same for the last layer's posterior, where None leaves it to be learned.
+        least_batch, least_patience: The lower bounds where `training` leaves the choice open.
+        encoder_rate: A learning rate for the network's `encoder`, if that needs one of its own.
+    """
+
+    training: Training
+    likelihood: Likelihood
+    l2: float
+    layer_l2: float | None
+    optimizer: Any
+    learning_rate: float
+    least_batch: int
+    least_patience: int = 3
+    encoder_rate: float | None = None
+
+
+def warn_of_unused(keys: Iterable[str], reason: str) -> None:
+    if keys := list(keys):
+        verb = "has" if len(keys) == 1 else "have"
+        warn(f"{', '.join(keys)} {verb} no effect, because {reason}.")

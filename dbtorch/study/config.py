@@ -82,7 +82,6 @@ class Runtime:
             learner = rebuild_learner(description, self.net)
         if isinstance(learner, OracleLearner):
             learner.device = self.device_for(description)
-            learner._bare = description["name"] != "custom"
         return learner
 
     def check(self, description: State) -> None:

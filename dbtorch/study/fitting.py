@@ -20,7 +20,6 @@ from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners import Learner, make_learner
 from dbtorch.learners.oracle_learner import OracleLearner, tokenizer_of
 from dbtorch.learners.planner import sample
-from dbtorch.oracles import Posterior
 from dbtorch.study.config import HORIZON, Runtime, first_epoch
 from dbtorch.study.corrections import Answers
 from dbtorch.study.encoding import Encoding
@@ -129,8 +128,8 @@ class Fitter:
         with storage.decoding(f"The model in {self.store.path}"):
             learner = self.fresh(Problem.from_state(state["problem"]))
             learner.load_state_dict(state["learned"])
-        if replaying:
-            learner._rewind()
+        if replaying and isinstance(learner, OracleLearner):
+            learner.rewind()
         return version, learner
 
     def refit(self, only_if_due: bool = False) -> None:
@@ -161,7 +160,7 @@ class Fitter:
         if learner is None or version != snapshot.fit.version:
             learner = self._from_scratch(self.fresh(problem), snapshot)
         else:
-            learned = 0 if learner._refits_on_all_duels else snapshot.fit.last_answer
+            learned = 0 if isinstance(learner, OracleLearner) else snapshot.fit.last_answer
             _teach(learner, self._answers(snapshot, learner, after=learned))
         state = {"problem": problem.state(), "learned": learner.policy_state()}
         due_at = snapshot.answers + max(1, learner.rounds_until_update())
@@ -173,7 +172,7 @@ class Fitter:
     def with_posterior(self, snapshot: Snapshot) -> ModelVersion:
         """The model, or where its learner has no posterior, a linear one fitted for now."""
         model = self.current(snapshot)
-        if model.learner is None or isinstance(getattr(model.learner, "oracle", None), Posterior):
+        if model.learner is None or model.capabilities.posterior is not None:
             return model
         return ModelVersion(
             model.config, model.version, self._from_scratch(self.stand_in(snapshot), snapshot)
@@ -185,8 +184,6 @@ class Fitter:
         learner = make_learner(
             "thompson", schedule={"name": "practical", "window": window}, device=self.device
         )
-        assert isinstance(learner, OracleLearner)
-        learner._bare = True
         learner.start(
             problem_of(snapshot.encoding, len(snapshot.arms)), HORIZON, self.store.config.seed
         )
@@ -242,10 +239,10 @@ class Fitter:
         """The `snapshot`'s answers, in the order received, and for an oracle with corrections."""
         duels, repeats = self._as_stored(snapshot, learner.problem, after)
         control = self.store.config.control
-        if not learner._refits_on_all_duels or not (control or repeats):
+        if not isinstance(learner, OracleLearner) or not (control or repeats):
             return duels
         if repeats > MOST_REPEATS * len(duels):
-            learner._stop_calibrating()
+            learner.stop_calibrating()
         outcome, weight = Answers.read(self.store, snapshot).corrected(control)
         if len(outcome) != len(duels):  # one was retracted meanwhile
             return self._answers(snapshot, learner, after)
@@ -298,8 +295,9 @@ def taught(learner: Learner, duels: Duels) -> Learner:
     """A learner that knew nothing, once it has learned the `duels` in `STAGES`."""
     early = (len(duels) >> halvings for halvings in range(STAGES - 1, 0, -1))
     ends = [0, *(end for end in early if end >= _SMALLEST_STAGE), len(duels)]
-    # An imported log may be sorted, and then one stage is no fair test of the last.
-    learner._stop_calibrating()
+    if isinstance(learner, OracleLearner):
+        # An imported log may be sorted, and then one stage is no fair test of the last.
+        learner.stop_calibrating()
     for start, end in itertools.pairwise(ends):
         _teach(learner, duels[start:end])
     return learner

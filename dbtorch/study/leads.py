@@ -4,6 +4,7 @@ import numpy as np
 
 from dbtorch.core.duels import Rounds
 from dbtorch.learners.oracle_learner import OracleLearner
+from dbtorch.oracles.base import head_of
 from dbtorch.study.pairing import normalised
 
 # There are as many draws as make about this many leads, within the two bounds.
@@ -23,7 +24,7 @@ def drawn_leads(learner: OracleLearner, rounds: Rounds) -> np.ndarray:
     step = 2 + _BLOCK_NUMBERS // (draws * learner.oracle.outputs) // 2 * 2
     for start in range(0, len(rounds), step):
         outputs = learner.posterior.draws(rounds[start : start + step], draws // 2, 1).mT
-        if learner.head == "pairwise":
+        if not head_of(learner.oracle).is_ordered:
             total[np.triu_indices(count, 1)] += np.tanh(outputs / 2).sum(0)
         else:
             values = outputs.astype(np.float32, order="C")

@@ -13,7 +13,7 @@ from dbtorch.core.locks import Lock
 from dbtorch.core.prediction import Estimates, unknown_sd
 from dbtorch.learners import Learner
 from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
-from dbtorch.oracles.base import LastLayer
+from dbtorch.oracles.base import Capabilities, LastLayer
 from dbtorch.solvers.distributions import draw_indices
 from dbtorch.study.config import StudyConfig
 from dbtorch.study.goals import Goal
@@ -60,15 +60,20 @@ class ModelVersion:
         return first, second, table[np.arange(size), first, second]
 
     @property
+    def capabilities(self) -> Capabilities:
+        learner = self.learner
+        return learner.oracle.capabilities if isinstance(learner, OracleLearner) else Capabilities()
+
+    @property
     def _layer(self) -> LastLayer:
-        assert isinstance(self.learner, OracleLearner)
-        assert isinstance(self.learner.oracle, LastLayer)
-        return self.learner.oracle
+        assert self.capabilities.last_layer is not None
+        return self.capabilities.last_layer
 
     @property
     def can_plan(self) -> bool:
-        oracle = getattr(self.learner, "oracle", None)
-        return isinstance(oracle, LastLayer) and oracle.is_fitted and oracle.head != "pairwise"
+        learner, layer = self.learner, self.capabilities.last_layer
+        is_fitted = isinstance(learner, OracleLearner) and learner.oracle.is_fitted
+        return is_fitted and layer is not None and layer.head.is_ordered
 
     def aimed_at(self, goal: Goal, sample: Rounds) -> "ModelVersion":
         """The same model, asking what serves the `goal` in questions like the `sample`."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from dbtorch.core.duels import Rounds
 from dbtorch.errors import DbtorchError
-from dbtorch.learners import ChosenPairs, Learner
+from dbtorch.learners import ChosenPairs, Learner, OracleLearner
 
 # A learner that names one pair at a time, by chance or by turns, is asked for this many.
 SAMPLES = 64
@@ -12,7 +12,9 @@ SAMPLES = 64
 
 def learners_table(learner: Learner, rounds: Rounds, distinct: bool, seed: list[int]) -> np.ndarray:
     """[B, K, K], symmetric, so that sides are random. `seed` is fixed for the model's life."""
-    table = learner._table_without_repeats(rounds) if distinct else None
+    table = None
+    if distinct and isinstance(learner, OracleLearner):
+        table = learner.distinct_table(rounds)
     if table is None:
         table = _chosen(learner, rounds, seed)
         if distinct:

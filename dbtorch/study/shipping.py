@@ -11,6 +11,7 @@ from dbtorch.config.options import NonNegative, checked
 from dbtorch.core.names import places_of
 from dbtorch.core.router import Router, qualities
 from dbtorch.errors import DbtorchError
+from dbtorch.learners.base import KeepsDuels
 from dbtorch.policy import Policy
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.fitting import Fitter
@@ -90,7 +91,8 @@ def policy_of(fitter: Fitter, costs: Mapping[str, float] | None, max_cost: float
     encoding = snapshot.encoding or Encoding({}, None, "hashed")
     candidates = PolicyEncoder(encoding, of_candidates=True) if encoding.candidate else None
     learner = copy.deepcopy(learner)
-    learner._forget_duels()
+    if isinstance(learner, KeepsDuels):
+        learner.forget_duels()
     return Policy(
         learner, PolicyEncoder(encoding), candidates, fitter.device, snapshot.arms, router
     )

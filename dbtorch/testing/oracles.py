@@ -9,15 +9,14 @@ import numpy as np
 from dbtorch import storage
 from dbtorch.core.actions import HeadName
 from dbtorch.core.arrays import check_array
-from dbtorch.core.duels import Duels, Rounds
+from dbtorch.core.duels import Duels
 from dbtorch.envs import as_env, make_env
 from dbtorch.envs.base import Environment
 from dbtorch.errors import DbtorchError
 from dbtorch.learners.greedy import Greedy, uniform_pairs
 from dbtorch.learners.oracle_learner import refitted
 from dbtorch.loop import as_read_by
-from dbtorch.oracles import Oracle, Posterior
-from dbtorch.oracles.heads import HEADS
+from dbtorch.oracles.base import Oracle, head_of
 from dbtorch.oracles.models import make_model
 from dbtorch.testing.expectations import checking, expect, expect_metrics, same
 
@@ -77,7 +76,7 @@ class OracleContract:
 
     def __init__(self, name: str, learner: Greedy, env: Environment) -> None:
         self.name, self.learner, self.problem = name, learner, env.problem
-        self.reading = HEADS[self.fresh().head]
+        self.head = head_of(self.fresh())
         rng = np.random.default_rng(0)
         env.reset(rng)
         rounds, truth = env.draw(0, DUELS, rng)
@@ -113,7 +112,7 @@ class OracleContract:
         self.oracle = self.fitted(given)
         expect(same(given, self.duels), "`fit` changed the duels. They belong to the learner.")
         self.outputs = self.oracle.predict(self.probe)
-        shape = (PROBES, self.reading.width(self.problem.actions, self.probe))
+        shape = (PROBES, self.head.width(self.probe))
         check_array(self.outputs, shape, "what `predict` gives")
         singly = [self.oracle.predict(self.probe[row : row + 1]) for row in range(PROBES)]
         expect(
@@ -127,9 +126,8 @@ class OracleContract:
 
     def _agreement(self, oracle: Oracle) -> float:
         """How far the oracle leans towards the real winners."""
-        candidates = self.problem.actions.candidates_of(self.duels.first, self.duels.second)
-        rounds = Rounds(self.duels.contexts, candidates)
-        logits = self.reading.duel_logits(oracle.predict(rounds), self.duels)
+        outputs = oracle.predict(self.head.rounds_of(self.duels))
+        logits = self.head.duel_logits(outputs, self.duels.first, self.duels.second)
         return float(np.mean(np.tanh(logits / 2) * (2 * self.duels.outcome - 1)))
 
     def learning(self) -> None:
@@ -169,11 +167,12 @@ class OracleContract:
             )
 
     def _behaviour(self, oracle: Oracle) -> list[Any]:
-        draws = oracle.draws(self.probe, 2, 1.0) if isinstance(oracle, Posterior) else None
+        posterior = oracle.capabilities.posterior
+        draws = None if posterior is None else posterior.draws(self.probe, 2, 1.0)
         return [oracle.predict(self.probe), oracle.risk(), draws]
 
     def posterior(self) -> None:
-        if not isinstance(oracle := self.oracle, Posterior):
+        if (oracle := self.oracle.capabilities.posterior) is None:
             return
         size, width = self.outputs.shape
         covariance, draws = oracle.covariance(self.probe), oracle.draws(self.probe, DRAWS, 1.0)

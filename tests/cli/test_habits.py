@@ -113,7 +113,7 @@ def test_a_users_oracle_learner_gets_the_groups(train, kind):
     train(f"+exp=linear10 {own} {groups} horizon=35 out=run")
     assert (summary("run")["oracle_fits"], config("run")["model"]["width"]) == (3, 5)
     learner = dbtorch.load_policy("run", learner=kind())._learner
-    assert (learner.oracle.W.shape, learner.trainer.passes) == ((10, 6), 2)
+    assert (learner.oracle.posterior.W.shape, learner.trainer.passes) == ((10, 6), 2)
     with pytest.warns(DbtorchWarning, match="model options have no effect"):
         train("learner=custom learner._target_=dbtorch.learners.greedy.Uniform model=mlp horizon=5")
 

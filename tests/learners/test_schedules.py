@@ -51,7 +51,7 @@ def test_paper_schedule_line_by_line(monkeypatch, env, parameters, gamma_of):
         start = ends[m - 2]
         assert gamma == pytest.approx(gamma_of(linear_rate(parameters, end - start, m)))
         np.testing.assert_array_equal(fitted.contexts, informative(start, end))
-    assert learner.oracle.likelihood.name == "square"
+    assert learner.oracle.posterior.likelihood.name == "square"
     assert len(learner.buffer.duels()) == len(informative(512, 1000))
     if env == "inst1":
         assert learner.ridge == pytest.approx(5 * 5 / (64 * epochs[-1][1]))

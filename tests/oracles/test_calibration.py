@@ -10,8 +10,8 @@ import dbtorch
 from dbtorch.core.actions import Arms, Problem
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.oracles import Posterior
+from dbtorch.oracles.base import head_of
 from dbtorch.oracles.calibration import Calibration
-from dbtorch.oracles.heads import HEADS
 
 ARMS, ERROR = 30, 0.4
 
@@ -115,11 +115,12 @@ def test_the_duels_own_draws_have_the_posteriors_covariance(model, diagonal):
     dbtorch.run("cyclic8", learner, 200)
     rng, oracle = np.random.default_rng(0), learner.oracle
     if diagonal:
-        oracle.root = oracle.root.norm(dim=2).view(-1, 1, 1)
+        oracle.posterior.root = oracle.posterior.root.norm(dim=2).view(-1, 1, 1)
     first = rng.integers(4, size=30)
     contexts = rng.normal(size=(30, oracle.problem.context_dim))
     duels = Duels(contexts, first + 3, (first + rng.integers(1, 4, 30)) % 4 + 3, np.ones(30))
-    drawn = HEADS["pairwise"].duel_logits(oracle.draws(duels.rounds(), 5000, 1.0), duels)
-    own = oracle.pair_deviations(duels, 5000)
+    draws = oracle.draws(duels.rounds(), 5000, 1.0)
+    drawn = head_of(oracle).duel_logits(draws, duels.first, duels.second)
+    own = oracle.capabilities.last_layer.pair_deviations(duels, 5000)
     np.testing.assert_allclose(own.std(1), drawn.std(1), rtol=0.07)
     np.testing.assert_allclose(np.corrcoef(own), np.corrcoef(drawn), atol=0.1)

@@ -156,7 +156,7 @@ def test_a_frozen_encoder_is_sentence_transformers_and_stays_out_of_the_file(tmp
     assert (tmp_path / "policy.npz").stat().st_size < 20e6
     assert accuracy(dbtorch.load_policy(tmp_path), frame) > 0.95
     tokens = learner.model.tokenizer().encode([PROMPTS[:3]], np.zeros((3, 1)))
-    vectors = learner.oracle.encode(tokens)[:, :-1]
+    vectors = learner.oracle.inputs.encoder(tokens)[:, :-1]
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     np.testing.assert_allclose(unit, embed_texts(PROMPTS[:3], DEFAULT_MODEL), atol=1e-5)
 

@@ -81,7 +81,7 @@ def test_a_batch_holds_the_duels_as_played(head):
 
         def training_step(self, batch, index):
             _, first, second, outcome, weight = batch
-            swapped = type(batch)(batch._readout, batch.contexts, second, first, outcome, weight)
+            swapped = type(batch)(batch.head, batch.contexts, second, first, outcome, weight)
             assert torch.allclose(batch.logits(self), -swapped.logits(self))
             seen.append(batch)
             return batch.logits(self).mean()
@@ -194,7 +194,7 @@ def test_gradients_are_clipped():
     options = {"max_steps": 1, "learning_rate": 1.0, "weight_decay": 0, "held_out": 0}
     model = {"name": "linear", "optimizer": "sgd"}
     oracle = fit(build(model, PROBLEM, gradient_clip_val=1e-3, **options), simulated())
-    assert float(oracle.W.norm()) == pytest.approx(1e-3, rel=1e-3)
+    assert float(oracle.posterior.W.norm()) == pytest.approx(1e-3, rel=1e-3)
 
 
 @pytest.mark.parametrize(

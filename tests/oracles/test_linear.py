@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from dbtorch import DbtorchError, make_learner
 from dbtorch.core.actions import Arms, Ball, Problem
 from dbtorch.core.duels import Duels, Rounds
-from dbtorch.oracles.heads import HEADS as READINGS
+from dbtorch.oracles.base import head_of
 from dbtorch.oracles.laplace import layer, newton
 from dbtorch.oracles.laplace.curvature import BlockCurvature
 from tests.oracles.building import build, fit
@@ -75,7 +75,9 @@ def test_logistic_fit_and_posterior(monkeypatch, head, layout):
 
     hessian = X.T @ ((expit(logits) * expit(-logits))[:, None] * X) + 2 * np.eye(X.shape[1])
     block = np.arange(len(hessian)) // {"full": len(hessian), "by_output": 3, "diagonal": 1}[layout]
-    covariance = np.linalg.inv(hessian * (block[:, None] == block)) * float(oracle.dispersion)
+    covariance = np.linalg.inv(hessian * (block[:, None] == block)) * float(
+        oracle.posterior.dispersion
+    )
     variances = np.einsum(
         "bi,bij,bj->b", coefficients, oracle.covariance(Rounds(duels.contexts)), coefficients
     )
@@ -95,7 +97,7 @@ def test_square_loss_is_the_papers(head):
         lambda w: ((np.tanh(X @ w / 2) - (2 * duels.outcome - 1)) ** 2).sum() + 0.7 * w @ w,
         np.zeros(X.shape[1]),
     )
-    np.testing.assert_allclose(oracle.W.flatten(), expected.x, atol=1e-3)
+    np.testing.assert_allclose(oracle.posterior.W.flatten(), expected.x, atol=1e-3)
 
 
 @pytest.mark.usefixtures("converged")
@@ -105,9 +107,8 @@ def test_a_tie_is_half_a_win_on_either_side(loss):
     first, outcome = np.array([0, 1, 0, 1]), np.array([1, 0, 0.5, 0.5])
     duels = Duels(np.empty((4, 0)), first, 1 - first, outcome)
     oracle = fitted(duels, "pairwise", name="tabular", l2=1e-6, loss=loss)
-    assert READINGS["pairwise"].matrices(oracle.predict(Rounds(np.empty((1, 0)))), 4)[
-        0, 0, 1
-    ] == pytest.approx(0.5, abs=1e-4)
+    matrices = head_of(oracle).matrices(oracle.predict(Rounds(np.empty((1, 0)))))
+    assert matrices[0, 0, 1] == pytest.approx(0.5, abs=1e-4)
     assert oracle.metrics()["oracle_loss"] == pytest.approx(1 / 16, abs=1e-6)
 
 
@@ -171,8 +172,8 @@ def test_matrices_are_the_same_in_torch(head):
     duels, _ = simulated(head)
     oracle = fitted(duels, head)
     rounds = duels.rounds()
-    expected = READINGS[head].matrices(oracle.predict(rounds), 4)
-    np.testing.assert_allclose(oracle.gpu_matrices(rounds), expected, atol=1e-12)
+    expected = head_of(oracle).matrices(oracle.predict(rounds))
+    np.testing.assert_allclose(oracle.matrices(rounds), expected, atol=1e-12)
 
 
 def test_wide_contexts_fit_by_rows_as_they_do_by_blocks(monkeypatch):

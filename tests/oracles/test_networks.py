@@ -12,7 +12,7 @@ from dbtorch import DbtorchError, DbtorchWarning, make_learner
 from dbtorch.core.actions import Arms, Problem
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.errors import Terminated
-from dbtorch.oracles.neural.oracle import EnsembleOracle, NetworkOracle
+from dbtorch.oracles.neural.oracle import Ensemble
 from tests.oracles.building import build, fit
 
 GRID = np.random.default_rng(9).uniform(-2, 2, (500, 2))
@@ -59,7 +59,7 @@ def bounded(in_features, out_features):
 )
 def test_nonlinear_models_learn_a_product(model):
     oracle = fit(unfitted(model), simulated(2000))
-    assert isinstance(oracle, LightningModule)
+    assert isinstance(oracle.module, LightningModule)
     assert error(oracle) < 0.08
     assert error(fit(unfitted("linear"), simulated(2000))) > 0.25
 
@@ -140,9 +140,9 @@ def test_precisions(precision):
 
 
 def test_a_network_that_does_not_end_in_a_linear_layer_gets_an_ensemble():
-    assert isinstance(unfitted(nn.Linear), NetworkOracle)
+    assert unfitted(nn.Linear).capabilities.last_layer is not None
     few, many = (fit(unfitted(bounded), simulated(n)) for n in (150, 4000))
-    assert isinstance(few, EnsembleOracle)
+    assert isinstance(few.posterior, Ensemble)
     lead = np.array([1, -1])
     doubt = [(oracle.covariance(Rounds(GRID)) @ lead @ lead).mean() for oracle in (few, many)]
     assert doubt[0] > 2 * doubt[1] > 0
@@ -202,7 +202,7 @@ def test_double_weights_are_restored_as_doubles():
 @pytest.mark.parametrize(
     "model", [{"dropout": 0.2}, {"optimizer": "lbfgs", "width": 8}, {"optimizer": "sgd"}]
 )
-def test_the_plain_loop_takes_the_same_steps_as_a_trainer(model):
+def test_a_callback_that_watches_changes_no_step(model):
     def fitted(**trainer):
         learner = make_learner("thompson", model={"name": "mlp"} | model, trainer=trainer)
         learner.start(Problem(Arms(2), 2, "utility"), 1000, 0)
@@ -211,10 +211,5 @@ def test_the_plain_loop_takes_the_same_steps_as_a_trainer(model):
         return learner.oracle
 
     plain, watched = fitted(passes=12), fitted(passes=12, callbacks=[Callback()])
-    assert isinstance(plain, LightningModule)
-    assert [oracle.descent._needs_trainer(oracle.net) for oracle in (plain, watched)] == [
-        False,
-        True,
-    ]
     np.testing.assert_array_equal(plain.predict(Rounds(GRID)), watched.predict(Rounds(GRID)))
     assert plain.history == watched.history

@@ -19,7 +19,7 @@ import dbtorch
 from dbtorch import DbtorchError, DbtorchWarning, storage
 from dbtorch.core.actions import Arms, Ball, Problem
 from dbtorch.core.duels import Duels
-from dbtorch.oracles.heads import HEADS
+from dbtorch.oracles.base import head_of
 from tests.oracles.building import build, fit
 from tests.oracles.test_linear import simulated
 
@@ -29,7 +29,8 @@ def test_a_linear_regressor_reaches_least_squares_on_the_duels(head):
     duels, coefficients = simulated(head, size=6000)
     problem = Problem(Ball(4) if head == "embedding" else Arms(4), 2)
     oracle = build({"name": "sklearn", "estimator": LinearRegression, "sweeps": 10}, problem, head)
-    logits = HEADS[head].duel_logits(fit(fit(oracle, duels), duels).predict(duels.rounds()), duels)
+    outputs = fit(fit(oracle, duels), duels).predict(duels.rounds())
+    logits = head_of(oracle).duel_logits(outputs, duels.first, duels.second)
     features = np.column_stack([duels.contexts, np.ones(len(duels))])
     X = (coefficients[:, :, None] * features[:, None]).reshape(len(duels), -1)
     expected = X @ np.linalg.lstsq(X, 2 * duels.outcome - 1)[0]

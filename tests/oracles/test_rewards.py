@@ -100,7 +100,7 @@ def test_the_fit_and_posterior_are_logistic_regressions(monkeypatch):
     )
     np.testing.assert_allclose(oracle.predict(rounds) @ [1, -1], logits, atol=1e-3)
     hessian = X.T @ ((expit(logits) * expit(-logits))[:, None] * X) + 2 * np.eye(5)
-    expected = np.vecdot(X @ np.linalg.inv(hessian), X) * float(oracle.dispersion)
+    expected = np.vecdot(X @ np.linalg.inv(hessian), X) * float(oracle.posterior.dispersion)
     np.testing.assert_allclose(oracle.covariance(rounds) @ [1, -1] @ [1, -1], expected, rtol=0.05)
 
 

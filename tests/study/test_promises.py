@@ -17,7 +17,7 @@ from sklearn.linear_model import Ridge
 import dbtorch
 from dbtorch import DbtorchError, DbtorchWarning, Study
 from dbtorch.cli.main import main
-from dbtorch.oracles.linear import BareLinearOracle
+from dbtorch.oracles.torch_oracle import SolvedOracle
 from dbtorch.study import database
 from dbtorch.study.model import ModelVersion
 
@@ -188,15 +188,15 @@ def test_an_arm_that_is_not_fitted_yet_may_be_best(path, play):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_forked_during_a_refit_can_refit(study, play, monkeypatch):
     play(study, 20)
-    fitting, forked, fit = threading.Event(), threading.Event(), BareLinearOracle.fit_weights
+    fitting, forked, fit = threading.Event(), threading.Event(), SolvedOracle.fit_posterior
 
     def slow_fit(oracle, duels):
-        monkeypatch.setattr(BareLinearOracle, "fit_weights", fit)
+        monkeypatch.setattr(SolvedOracle, "fit_posterior", fit)
         fitting.set()
         forked.wait()
-        fit(oracle, duels)
+        return fit(oracle, duels)
 
-    monkeypatch.setattr(BareLinearOracle, "fit_weights", slow_fit)
+    monkeypatch.setattr(SolvedOracle, "fit_posterior", slow_fit)
     (thread := threading.Thread(target=study.refit)).start()
     fitting.wait()
     (child := multiprocessing.get_context("fork").Process(target=study.refit, daemon=True)).start()

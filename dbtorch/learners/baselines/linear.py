@@ -5,11 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.actions import Arms, Candidates, HeadName, Problem
 from dbtorch.core.contexts import Contexts, flatten
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.core.prediction import Estimates
 from dbtorch.learners.baselines.rival import Rival, greedy
+from dbtorch.oracles.heads import HEADS
 from dbtorch.oracles.online import Loss, OnlineRegressor, add_outer
 from dbtorch.storage import State
 
@@ -63,12 +64,14 @@ class LinearRival(Rival):
         super().start(problem, horizon, seed)
         self.scaler = ContextScaler(problem.context_dim)
 
-    def utility_regressor(self, ridge: float, loss: Loss) -> OnlineRegressor:
+    def regressor_for(self, head: HeadName, ridge: float, loss: Loss) -> OnlineRegressor:
+        features = self.problem.context_dim + 1
+        return OnlineRegressor(HEADS[head](self.problem.actions), features, ridge, loss)
+
+    @property
+    def ordered_head(self) -> HeadName:
         """A utility for each arm, or an embedding phi that scores candidates."""
-        actions, features = self.problem.actions, self.problem.context_dim + 1
-        if actions.dim > 0:
-            return OnlineRegressor("embedding", actions.dim, features, ridge, loss)
-        return OnlineRegressor("utility", self.count, features, ridge, loss)
+        return "embedding" if self.problem.actions.dim else "utility"
 
     def predict(self, rounds: Rounds) -> np.ndarray:
         """Each action's utility, [B, K], or a pairwise head's logits."""
@@ -107,13 +110,14 @@ class ConfidenceRival(LinearRival):
     def start(self, problem: Problem, horizon: int, seed: int) -> None:
         super().start(problem, horizon, seed)
         # An even duel adds z z^T to V and a quarter of that to the loss's curvature.
-        self.regressor = self.utility_regressor(self.ridge / 4, "logistic")
+        self.regressor = self.regressor_for(self.ordered_head, self.ridge / 4, "logistic")
         self.inverse_design = np.eye(self.regressor.weights.size) / self.ridge
 
     def learn(self, duels: Duels) -> None:
         features = self.scaler.absorb(duels.contexts)
         self.regressor.learn(features, duels)
-        for direction, row in zip(self.regressor.directions(duels)[1], features, strict=True):
+        _, directions = self.regressor.head.coefficients(duels.first, duels.second)
+        for direction, row in zip(directions, features, strict=True):
             if direction.any():
                 add_outer(self.inverse_design, (direction[:, None] * row).ravel(), 1.0)
 

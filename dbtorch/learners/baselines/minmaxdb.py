@@ -12,7 +12,6 @@ from dbtorch.core.prediction import Estimates
 from dbtorch.learners.baselines.linear import LinearRival
 from dbtorch.learners.baselines.minmaxdb_solver import smoothed_equilibria
 from dbtorch.oracles.heads import HEADS
-from dbtorch.oracles.online import OnlineRegressor
 from dbtorch.solvers.arms import equilibrium
 from dbtorch.solvers.distributions import IndependentPairs
 
@@ -31,16 +30,13 @@ class MinMaxDB(LinearRival):
 
     def start(self, problem: Problem, horizon: int, seed: int) -> None:
         super().start(problem, horizon, seed)
-        if problem.actions.dim == 0 and problem.head == "pairwise":
-            pairs = math.comb(self.count, 2)
-            self.regressor = OnlineRegressor("pairwise", pairs, problem.context_dim + 1, self.ridge)
-        else:
-            self.regressor = self.utility_regressor(self.ridge, "square")
+        cycles = problem.head in problem.actions.heads and not HEADS[problem.head].is_ordered
+        head = problem.head if cycles else self.ordered_head
+        self.regressor = self.regressor_for(head, self.ridge, "square")
 
     def _matrices(self, rounds: Rounds) -> np.ndarray:
         """The predicted preferences M = 2 P - 1: [B, K, K]."""
-        head = HEADS["pairwise"] if self.regressor.head == "pairwise" else HEADS["utility"]
-        return head.matrices(self.predict(rounds), self.count)
+        return self.regressor.head.matrices(self.predict(rounds))
 
     def choose(self, rounds: Rounds, rng: np.random.Generator) -> IndependentPairs:
         matrices = self._matrices(rounds)
@@ -54,12 +50,12 @@ class MinMaxDB(LinearRival):
         self.regressor.learn(self.scaler.absorb(duels.contexts), duels)
 
     def estimates(self, rounds: Rounds) -> Estimates:
-        if self.regressor.head != "pairwise":
+        if self.regressor.head.is_ordered:
             return super().estimates(rounds)
-        logits = HEADS["pairwise"].logits(self.predict(rounds), rounds, self.count)
+        logits = self.regressor.head.logits(self.predict(rounds), rounds)
         return Estimates(logits, None, None)
 
     def recommend(self, rounds: Rounds) -> np.ndarray:
-        if self.regressor.head == "pairwise":
+        if not self.regressor.head.is_ordered:
             return equilibrium(self._matrices(rounds), rounds.available)
         return super().recommend(rounds)

@@ -156,7 +156,7 @@ class NeuralDB(Rival):
         rewards = self._forward(self._inputs(rounds))[0]
         return Estimates(rewards[:, :, None] - rewards[:, None], None, rewards)
 
-    def _forget_duels(self) -> None:
+    def forget_duels(self) -> None:
         self.buffer = Buffer()
 
     def state_dict(self) -> State:

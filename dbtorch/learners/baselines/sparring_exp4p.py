@@ -50,7 +50,7 @@ class SparringExp4P(Rival):
                 "SparringExp4P needs a finite class, as an array in Problem.hypotheses, or no "
                 "context. Try env=finite_class, or learner=minmaxdb."
             )
-        outputs = math.comb(self.count, 2) if problem.head == "pairwise" else self.count
+        outputs = HEADS[problem.head](problem.actions).outputs
         shape = (len(problem.hypotheses), outputs, problem.context_dim + 1)
         check_array(problem.hypotheses, shape, "the hypotheses")
         return len(problem.hypotheses)
@@ -61,10 +61,10 @@ class SparringExp4P(Rival):
         if maps is None:
             return np.eye(self.count)[None]
         outputs = np.einsum("nod,bd->bno", maps[..., :-1], flatten(contexts)) + maps[..., -1]
-        if self.problem.head != "pairwise":
+        if (head := HEADS[self.problem.head](self.problem.actions)).is_ordered:
             return 1.0 * (outputs.argmax(2)[..., None] == np.arange(self.count))
         games = len(outputs) * len(maps)
-        matrices = HEADS["pairwise"].matrices(outputs.reshape(games, maps.shape[1]), self.count)
+        matrices = head.matrices(outputs.reshape(games, maps.shape[1]))
         return equilibrium(matrices).reshape(len(outputs), len(maps), self.count)
 
     def _advice(self, contexts: Contexts) -> np.ndarray:

@@ -22,7 +22,6 @@ from dbtorch.learners.thompson import (
     warn_of_many_equilibria,
 )
 from dbtorch.oracles.base import LastLayer
-from dbtorch.oracles.heads import HEADS
 from dbtorch.solvers.distributions import Pairs, PointPairs, WeightedPointPairs
 from dbtorch.storage import State
 
@@ -45,9 +44,15 @@ class Planner(OracleLearner):
     def start(self, problem: Problem, horizon: int, seed: int) -> None:
         super().start(problem, horizon, seed)
         warn_of_many_equilibria(self)
-        self._plans = isinstance(self.oracle, LastLayer) and self.head != "pairwise"
+        self._plans = self.oracle.capabilities.last_layer is not None and self._head.is_ordered
         self._sample = RoundSample(problem)
         self._plan: Plan | None = None
+
+    @property
+    def _layer(self) -> LastLayer:
+        layer = self.oracle.capabilities.last_layer
+        assert layer is not None
+        return layer
 
     def _note(self, duels: Duels) -> None:
         if self._plans:
@@ -56,9 +61,8 @@ class Planner(OracleLearner):
     def refit(self) -> None:
         super().refit()
         if self._sample.rounds is not None and self.oracle.is_fitted:
-            assert isinstance(self.oracle, LastLayer)
             scale, sample = self._explorable.scale, self._sample.rounds
-            self._plan = Plan.make(self.oracle, scale, sample, of_regret, *self._outlook())
+            self._plan = Plan.make(self._layer, scale, sample, of_regret, *self._outlook())
 
     def _outlook(self) -> tuple[int, float]:
         """The rounds of this epoch, and how many after it will profit from what it learns."""
@@ -77,23 +81,21 @@ class Planner(OracleLearner):
     def _table(self, rounds: Rounds) -> np.ndarray:
         if self._plan is None:
             return self._recoupled(rounds)
-        assert isinstance(self.oracle, LastLayer)
-        return self._plan.table(self.oracle, rounds)
+        return self._plan.table(self._layer, rounds)
 
     def _points(self, actions: ContinuousActions, rounds: Rounds) -> Pairs:
         if self._plan is None:
             return PointPairs(*self._drawn_sides(rounds))
-        assert isinstance(self.oracle, LastLayer)
-        return WeightedPointPairs(*self._plan.pairs(self.oracle, rounds), self._plan.shares)
+        return WeightedPointPairs(*self._plan.pairs(self._layer, rounds), self._plan.shares)
 
     def _drawn_sides(self, rounds: Rounds) -> list[np.ndarray]:
         draws = self._explorable.draws(rounds, draw_count(self), Thompson.width)
         return sides_of(self, draws, rounds)
 
     def _recoupled(self, rounds: Rounds) -> np.ndarray:
-        shares, reading = mixed_pairs(*self._drawn_sides(rounds)).sum(2), HEADS[self.head]
-        logits = reading.logits(self.outputs(rounds), rounds, shares.shape[1])
-        variances = reading.logit_variances(self._explorable, rounds, shares.shape[1])
+        shares = mixed_pairs(*self._drawn_sides(rounds)).sum(2)
+        logits = self._head.logits(self.outputs(rounds), rounds)
+        variances = self._head.logit_variances(self._explorable, rounds)
         return recouple(shares, duel_weight(logits, variances) * variances)
 
     def policy_state(self) -> State:

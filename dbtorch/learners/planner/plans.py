@@ -37,19 +37,19 @@ class Plan:
 
     @classmethod
     def make(
-        cls, oracle: LastLayer, scale: float, sample: Rounds, goal: Stakes, epoch: int, left: float
+        cls, layer: LastLayer, scale: float, sample: Rounds, goal: Stakes, epoch: int, left: float
     ) -> Self:
         """For an `epoch` of so many rounds like the `sample`, with `left` after it.
 
-        `scale` multiplies the oracle's variances.
+        `scale` multiplies the layer's variances.
         """
-        root, noise = (oracle.layer_root() * scale**0.5).astype(FLOAT), oracle.outcome_noise()
+        root, noise = (layer.covariance_root() * scale**0.5).astype(FLOAT), layer.outcome_noise()
         rounds, shares = _typical(
-            sample, PLANNED_NUMBERS // _numbers_per_round(oracle, sample, root)
+            sample, PLANNED_NUMBERS // _numbers_per_round(layer, sample, root)
         )
-        loadings, forms = goal(cls._search(oracle, rounds, root), shares)
+        loadings, forms = goal(cls._search(layer, rounds, root), shares)
         stakes, root = loadings.diagonalised(forms, root)
-        search = cls._search(oracle, rounds, root)
+        search = cls._search(layer, rounds, root)
 
         def effect_of(price: np.ndarray) -> Effect:
             pair = search.best(price / noise)
@@ -64,36 +64,36 @@ class Plan:
         return cls(root, (prices[kept] / noise).astype(FLOAT), parts[kept] / parts[kept].sum())
 
     @classmethod
-    def _search(cls, oracle: LastLayer, rounds: Rounds, root: np.ndarray) -> Search:
-        mean, loadings = oracle.predict(rounds), Loadings.of(oracle.layer_features(rounds), root)
-        if isinstance(oracle.problem.actions, ContinuousActions):
-            return PointSearch(mean, loadings, oracle.problem.actions)
-        return ListSearch(mean, loadings, rounds, oracle.head == "embedding", cls.costly)
+    def _search(cls, layer: LastLayer, rounds: Rounds, root: np.ndarray) -> Search:
+        mean, loadings = layer.predict(rounds), Loadings.of(layer.features(rounds), root)
+        if isinstance(layer.head.actions, ContinuousActions):
+            return PointSearch(mean, loadings, layer.head.actions)
+        return ListSearch(mean, loadings, rounds, layer.head.action_features(rounds), cls.costly)
 
     def _in_blocks(
-        self, oracle: LastLayer, rounds: Rounds, find: Callable[[Search], np.ndarray]
+        self, layer: LastLayer, rounds: Rounds, find: Callable[[Search], np.ndarray]
     ) -> np.ndarray:
-        step = 1 + PLAYED_NUMBERS // _numbers_per_round(oracle, rounds, self.root)
+        step = 1 + PLAYED_NUMBERS // _numbers_per_round(layer, rounds, self.root)
         blocks = (rounds[start : start + step] for start in range(0, len(rounds), step))
-        return np.concatenate([find(self._search(oracle, block, self.root)) for block in blocks])
+        return np.concatenate([find(self._search(layer, block, self.root)) for block in blocks])
 
-    def pairs(self, oracle: LastLayer, rounds: Rounds) -> Pair:
+    def pairs(self, layer: LastLayer, rounds: Rounds) -> Pair:
         """Each of the S policies': indices [B, S], or points [B, S, d]."""
 
         def best(search: Search) -> np.ndarray:
             return np.stack([search.best(price) for price in self.prices], 2).swapaxes(0, 1)
 
-        found = self._in_blocks(oracle, rounds, best)
+        found = self._in_blocks(layer, rounds, best)
         return found[:, 0], found[:, 1]
 
-    def table(self, oracle: LastLayer, rounds: Rounds) -> np.ndarray:
+    def table(self, layer: LastLayer, rounds: Rounds) -> np.ndarray:
         """For arms and candidates: [B, K, K]."""
-        (first, second), count = self.pairs(oracle, rounds), rounds.action_count(oracle.problem)
+        (first, second), count = self.pairs(layer, rounds), layer.head.actions.count_in(rounds)
         table = np.zeros((len(rounds), count, count))
         np.add.at(table, (np.arange(len(rounds))[:, None], first, second), self.shares / 2)
         return table + table.mT
 
-    def worth(self, oracle: LastLayer, rounds: Rounds) -> np.ndarray:
+    def worth(self, layer: LastLayer, rounds: Rounds) -> np.ndarray:
         """What the information of each round's best pair is worth, at the mean price: [B]."""
         price = self.shares @ self.prices
 
@@ -101,7 +101,7 @@ class Plan:
             z = search.differences(search.best(price))
             return np.einsum("bi,bij,bj->b", z, search.loadings.on_outputs(price), z)
 
-        return self._in_blocks(oracle, rounds, value)
+        return self._in_blocks(layer, rounds, value)
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,8 @@ def _typical(rounds: Rounds, most: int) -> tuple[Rounds, np.ndarray]:
     return rounds[: len(counts)], counts / counts.sum()
 
 
-def _numbers_per_round(oracle: LastLayer, rounds: Rounds, root: np.ndarray) -> int:
+def _numbers_per_round(layer: LastLayer, rounds: Rounds, root: np.ndarray) -> int:
     actions = 0 if rounds.candidates is None else rounds.candidates.shape[1]
-    outputs = actions if oracle.head == "reward" else oracle.outputs
-    coupled = len(root) == 1 or oracle.head == "reward"
+    outputs = layer.head.width(rounds)
+    coupled = len(root) == 1 or layer.head.reads_actions
     return len(root) * root.shape[1] * (outputs if coupled else 1) + 2 * (outputs + actions) ** 2

@@ -8,13 +8,13 @@ from dbtorch.core.actions import Ball, ContinuousActions
 from dbtorch.core.duels import Rounds
 from dbtorch.learners.planner import kernels
 from dbtorch.learners.planner.whitening import FLOAT, Loadings
-from dbtorch.oracles.base import doubted_sigmoid
 from dbtorch.solvers.distributions import Pair
+from dbtorch.stats.gaussian import expected_sigmoid
 
 
 def duel_weight(logits: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """w: the precision that a duel adds to its logit."""
-    return doubted_sigmoid(logits, variances)[1]
+    return expected_sigmoid(logits, variances)[1]
 
 
 def on_differences(forms: np.ndarray) -> np.ndarray:
@@ -47,20 +47,20 @@ class Search(ABC):
 
 
 class ListSearch(Search):
-    """Tries every pair of the K arms or candidates. With `features`, the outputs are a phi."""
+    """Tries every pair of the K arms or candidates. Given `features`, the outputs are a phi."""
 
     def __init__(
         self,
         mean: np.ndarray,
         loadings: Loadings,
         rounds: Rounds,
-        features: bool,
+        features: np.ndarray | None,
         costly: bool = True,
     ) -> None:
         self.features = None
-        if features:
+        if features is not None:
             loadings, units = loadings.in_plain_units()
-            mean, self.features = mean / units, np.asarray(rounds.candidates, FLOAT) * units
+            mean, self.features = mean / units, np.asarray(features, FLOAT) * units
             if loadings.coupled and self.features.shape[1] < self.features.shape[2]:
                 # A few candidates' utilities are a smaller thing to track than a long phi.
                 mean = self.utilities(mean[:, None])[:, 0]

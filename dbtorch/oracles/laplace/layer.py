@@ -10,15 +10,11 @@ from torch import Tensor, nn
 from dbtorch.core.devices import to_array
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.oracles.base import LastLayer
-from dbtorch.oracles.inputs import Inputs
 from dbtorch.oracles.laplace.curvature import Curvature
 from dbtorch.oracles.laplace.newton import LEAST_WIDE_FEATURES, LayerProblem, Newton
-from dbtorch.oracles.models.base import Setup
-from dbtorch.oracles.readouts import PairwiseReadout
-from dbtorch.oracles.table import DuelTable, tabulate
-from dbtorch.oracles.torch_oracle import TorchOracle
-from dbtorch.oracles.training import Training
-from dbtorch.stats.likelihoods import LOGISTIC
+from dbtorch.oracles.tensors import DuelTable, TensorInputs
+from dbtorch.oracles.torch_oracle import History, Solve, TorchPosterior
+from dbtorch.stats.likelihoods import LOGISTIC, Likelihood
 from dbtorch.storage import State
 
 # A fit ends once a step is this short, in squared posterior deviations for each weight.
@@ -36,8 +32,8 @@ class _DrawnWeights(dict[int, Tensor]):
         return _DrawnWeights()
 
 
-class LayerOracle(LastLayer, TorchOracle):
-    """Outputs = W [1, features].
+class LaplaceLayer(TorchPosterior):
+    """Outputs = W [1, features], for `width` features that a subclass computes.
 
     The prior on W is Gaussian, with one precision for each group of features: see `priors`. Unless
     `l2` fixes them, MacKay's evidence rule updates them at each fit. It also uses the outcomes'
@@ -52,19 +48,16 @@ class LayerOracle(LastLayer, TorchOracle):
     dispersion: Tensor
 
     def __init__(
-        self, setup: Setup, inputs: Inputs, loss: str, l2: float | None, width: int
+        self, inputs: TensorInputs, likelihood: Likelihood, l2: float | None, width: int
     ) -> None:
-        super().__init__(setup, inputs, loss)
+        super().__init__(inputs, likelihood)
         self.l2, self.draw_seed = l2, 0
         self._drawn = _DrawnWeights()
-        self.register_buffer("W", torch.zeros(self.readout.outputs, 1 + width, dtype=torch.float64))
+        shape = self.head.layer_outputs, 1 + width
+        self.register_buffer("W", torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("root", torch.zeros(0, dtype=torch.float64))
         self.register_buffer("precision", torch.ones(3, dtype=torch.float64))
         self.register_buffer("dispersion", torch.ones((), dtype=torch.float64))
-
-    @property
-    def device(self) -> torch.device:
-        return self.W.device
 
     @abstractmethod
     def features(self, contexts: Any, actions: Tensor | None) -> Tensor:
@@ -77,37 +70,39 @@ class LayerOracle(LastLayer, TorchOracle):
     def forward(self, contexts: Any, actions: Tensor | None = None) -> Tensor:
         return (self.design(contexts, actions) @ self.W.T).flatten(1)
 
-    def layer_problem(self, data: DuelTable, random: int = 0) -> LayerProblem:
-        return LayerProblem(self.readout, data, self._duel_design, self.block_rows(2), random)
+    def problem(self, table: DuelTable, random: int = 0) -> LayerProblem:
+        rows = self.inputs.rows_at_once(2)
+        return LayerProblem(self.head, table, self._duel_design, rows, random)
 
     @torch.no_grad()
-    def _duel_design(self, data: DuelTable) -> Tensor:
-        if self.head != "reward":
-            return self.design(self.prepared(data.contexts), None)
-        first, second = self.design(self.prepared(data.contexts), data.pair).unbind(1)
-        return first - second
+    def _duel_design(self, table: DuelTable) -> Tensor:
+        contexts, actions = self.inputs.of_table(table)
+        design = self.design(contexts, actions)
+        return design if actions is None else design[:, 0] - design[:, 1]
 
-    def fit_layer(self, problem: LayerProblem, training: Training) -> list[dict[str, float]]:
-        """Solve for W by Newton's method, from its last value. Returns each step's loss."""
+    def newton(self, problem: LayerProblem) -> Solve:
+        """Newton's method for W, from its last value."""
         start = nn.functional.pad(self.W, (0, problem.width - self.W.shape[1]))
         newton = Newton(problem, start, self._penalty(problem), self.likelihood)
-        objectives = []
+        history: History = []
+        duels = float(problem.data.weight.sum())
 
         def step() -> bool:
             length = newton.step()
-            objectives.append(newton.objective)
+            self.W = newton.W
+            history.append({"train_loss": newton.objective / duels})
             return length > TOLERANCE * newton.W.numel()
 
-        self.repeat(step, training)
-        self.W = newton.W
-        reusable = self.likelihood.name == LOGISTIC.name
-        self.measure(problem, newton.logits, newton.curvature if reusable else None)
-        duels = float(problem.data.weight.sum())
-        return [{"train_loss": objective / duels} for objective in objectives]
+        def finish() -> History:
+            reusable = self.likelihood.name == LOGISTIC.name
+            self.measure(problem, newton.logits, newton.curvature if reusable else None)
+            return history
+
+        return Solve(step, finish)
 
     def _penalty(self, problem: LayerProblem, least_variance: float = 0) -> Tensor:
         """Each weight's coefficient in sum(penalty W^2) / 2: [O, F]."""
-        shape = (self.readout.outputs, problem.width)
+        shape = (self.head.layer_outputs, problem.width)
         if self.l2 is not None:
             return self.W.new_full(shape, self.l2)
         penalties = problem.groups.penalties(self.precision, least_variance)
@@ -131,10 +126,10 @@ class LayerOracle(LastLayer, TorchOracle):
         )
         self.dispersion = dispersion.clamp(MIN_DISPERSION, 1)
         self.root = root.mul_(self.dispersion.sqrt())
-        self.draw_seed = int(torch.randint(2**31, (), device=self.device))
+        self.draw_seed = int(torch.randint(2**31, (), device=self.W.device))
         self._drawn = _DrawnWeights()
         self.squared_error = float(residual / data.weight.sum())
-        self.estimated_risk = float(decided.sum() * self.dispersion)
+        self.risk = float(decided.sum() * self.dispersion)
         self.precision = problem.groups.updated(self.precision, decided, self.W)
 
     def _deviations(self, count: int) -> Tensor:
@@ -153,68 +148,49 @@ class LayerOracle(LastLayer, TorchOracle):
         by_weight = (root @ normal.to(root)).reshape(-1, self.W.shape[1], count)
         return by_weight.permute(2, 0, 1).contiguous().to(self.W)
 
-    def draws(self, rounds: Rounds, count: int, width: float) -> np.ndarray:
-        deviations = self._deviations(count).to(self.W)
+    def draws(self, contexts: Any, actions: Tensor | None, count: int, width: float) -> Tensor:
+        f = self.design(contexts, actions)
+        mean, spread = f @ self.W.T, (width * f) @ self._deviations(count).to(self.W).T
+        if actions is None:
+            mean, spread = mean[:, None], spread.unflatten(1, (count, -1))
+        else:
+            mean, spread = mean.mT, spread.mT
         # Mirrored draws have the same marginals as independent ones, and disagree more often.
         signs = self.W.new_tensor([1, -1]).view(2, 1, 1)
+        return torch.addcmul(mean[:, None], signs, spread[:, None]).flatten(1, 2)
 
-        def drawn(contexts: Any, actions: Tensor | None) -> Tensor:
-            f = self.design(contexts, actions)
-            mean, spread = f @ self.W.T, (width * f) @ deviations.T
-            if actions is None:
-                mean, spread = mean[:, None], spread.unflatten(1, (count, -1))
-            else:
-                mean, spread = mean.mT, spread.mT
-            return torch.addcmul(mean[:, None], signs, spread[:, None]).flatten(1, 2)
+    def output_deviations(self, f: Tensor, outputs: Tensor, count: int) -> Tensor:
+        """How far draws move one of the `outputs` [n] for each of the features [n, F]: [n, count].
 
-        return self.in_own_units(self.in_blocks(drawn, rounds))
-
-    def pair_deviations(self, duels: Duels, count: int) -> np.ndarray:
-        assert isinstance(self.readout, PairwiseReadout)
-        features = self.in_blocks(self.design, duels.rounds())
-        pair = tabulate(duels, self.inputs, self.device, merge=False, adapt=False).pair
-        played, place = self.readout.output_of(pair).unique(return_inverse=True)
+        No block of the posterior may span two outputs.
+        """
+        played, place = outputs.unique(return_inverse=True)
         roots = self.root.unflatten(0, (len(self.W), -1))[played].flatten(0, 1)
-        logits = torch.stack([(W[place] * features).sum(1) for W in self._draw(roots, count)], 1)
-        return np.where(duels.first < duels.second, 1, -1)[:, None] * to_array(logits)
+        return torch.stack([(W[place] * f).sum(1) for W in self._draw(roots, count)], 1)
 
-    def covariance(self, rounds: Rounds) -> np.ndarray:
-        return self.in_own_units(self.in_blocks(self._covariance, rounds), axes=2)
-
-    def variances(self, rounds: Rounds) -> np.ndarray:
-        if self.head != "pairwise":
-            return super().variances(rounds)
-        return self.in_own_units(self.in_blocks(self._block_variances, rounds))
-
-    def _covariance(self, contexts: Any, actions: Tensor | None) -> Tensor:
+    def covariance(self, contexts: Any, actions: Tensor | None) -> Tensor:
         if actions is not None:
             f = self.design(contexts, actions)
             roots = f @ self.root[0] if len(self.root) == 1 else f * self.root.flatten()
             return roots @ roots.mT
         if len(self.root) > 1:
-            return self._block_variances(contexts, None).diag_embed()
+            return self.variances(contexts, None).diag_embed()
         outputs, F = self.W.shape
         roots = self.root.reshape(outputs, F, -1).transpose(0, 1).reshape(F, -1)
         parts = self.design(contexts, None).split(1 + 2**19 // (outputs**2 * F))
         halves = ((part @ roots).unflatten(1, (outputs, -1)) for part in parts)
         return torch.cat([half @ half.mT for half in halves])
 
-    def _block_variances(self, contexts: Any, actions: Tensor | None) -> Tensor:
-        """Where no block of the posterior spans two outputs: [B, O]."""
+    def variances(self, contexts: Any, actions: Tensor | None) -> Tensor:
+        if actions is not None or len(self.root) < len(self.W):  # a block spans several outputs
+            return super().variances(contexts, actions)
         f = self.design(contexts, None)
         if self.root.shape[1] == 1:
             return f**2 @ self.root.view_as(self.W).square().T
         return torch.stack([(f @ root).square().sum(1) for root in self.root], 1)
 
-    def layer_features(self, rounds: Rounds) -> np.ndarray:
-        return to_array(self.in_blocks(self.design, rounds))
-
-    def layer_root(self) -> np.ndarray:
-        by_output = to_array(self.root).reshape(len(self.W), -1)
-        return (by_output / self.inputs.output_scale.reshape(-1, 1)).reshape(self.root.shape)
-
-    def outcome_noise(self) -> float:
-        return float(self.dispersion)
+    def last_layer(self) -> LastLayer:
+        return _InNumpy(self)
 
     def state(self) -> State:
         layer = {
@@ -224,13 +200,38 @@ class LayerOracle(LastLayer, TorchOracle):
             "dispersion": float(self.dispersion),
             "draw_seed": self.draw_seed,
         }
-        return super().state() | {"layer": layer}
+        return {"layer": layer}
 
     def restore(self, state: State) -> None:
-        super().restore(state)
         self._drawn = _DrawnWeights()
         layer, tensor = state["layer"], self.W.new_tensor
         self.W, self.root = tensor(layer["weights"]), tensor(layer["covariance_root"])
-        # In older files, amounts and categories share the last precision.
-        self.precision = tensor(layer["prior_precision"])[[0, 1, -1]]
+        self.precision = tensor(layer["prior_precision"])
         self.dispersion, self.draw_seed = tensor(layer["dispersion"]), layer["draw_seed"]
+
+
+class _InNumpy(LastLayer):
+    """A layer as the planner sees it, in the actions' own units."""
+
+    def __init__(self, layer: LaplaceLayer) -> None:
+        self.layer, self.inputs, self.head = layer, layer.inputs, layer.head
+
+    def predict(self, rounds: Rounds) -> np.ndarray:
+        return self.inputs.in_own_units(self.inputs.in_blocks(self.layer, rounds))
+
+    def features(self, rounds: Rounds) -> np.ndarray:
+        return to_array(self.inputs.in_blocks(self.layer.design, rounds))
+
+    def covariance_root(self) -> np.ndarray:
+        root = to_array(self.layer.root)
+        by_output = root.reshape(self.head.layer_outputs, -1)
+        return (by_output / self.inputs.output_scale.reshape(-1, 1)).reshape(root.shape)
+
+    def pair_deviations(self, duels: Duels, count: int) -> np.ndarray:
+        f = self.inputs.in_blocks(self.layer.design, duels.rounds())
+        outputs, signs = self.head.coefficients(duels.first, duels.second)
+        places = torch.tensor(outputs, device=f.device)
+        return signs * to_array(self.layer.output_deviations(f, places, count))
+
+    def outcome_noise(self) -> float:
+        return float(self.layer.dispersion)

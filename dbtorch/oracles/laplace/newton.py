@@ -7,10 +7,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from dbtorch.oracles.heads import Head, Layout
 from dbtorch.oracles.laplace.curvature import BlockCurvature, Curvature, RowCurvature
 from dbtorch.oracles.laplace.priors import FeatureGroups
-from dbtorch.oracles.readouts import Layout, Readout
-from dbtorch.oracles.table import DuelTable
+from dbtorch.oracles.tensors import DuelTable
 from dbtorch.stats.likelihoods import Likelihood
 
 MAX_DENSE_WEIGHTS = 1500
@@ -21,11 +21,11 @@ BLOCK_ROWS = 8192
 LEAST_WIDE_FEATURES = 256
 
 
-def layout_for(readout: Readout, features: int) -> Layout:
+def layout_for(head: Head, features: int) -> Layout:
     """The fullest curvature that stays cheap."""
-    if readout.outputs * features <= MAX_DENSE_WEIGHTS and readout.exact_layout == "dense":
+    if head.layer_outputs * features <= MAX_DENSE_WEIGHTS and head.exact_layout == "dense":
         return "dense"
-    return "by_output" if readout.outputs * features**2 <= MAX_CURVATURE_NUMBERS else "diagonal"
+    return "by_output" if head.layer_outputs * features**2 <= MAX_CURVATURE_NUMBERS else "diagonal"
 
 
 class LayerProblem:
@@ -36,23 +36,23 @@ class LayerProblem:
 
     def __init__(
         self,
-        readout: Readout,
+        head: Head,
         data: DuelTable,
         features: Callable[[DuelTable], Tensor],
         block_rows: int,
         random: int = 0,
     ) -> None:
-        self.readout, self.data, self.features = readout, data, features
+        self.head, self.data, self.features = head, data, features
         self.block_rows = min(block_rows, BLOCK_ROWS)
         self.parts = data.blocks(self.block_rows)
         self.cache = {0: features(self.parts[0])}
         self.width, self.random = self.cache[0].shape[1], random
-        self.layout = layout_for(readout, self.width)
-        self.exact = self.layout == readout.exact_layout
+        self.layout = layout_for(head, self.width)
+        self.exact = self.layout == head.exact_layout
 
     @cached_property
     def groups(self) -> FeatureGroups:
-        duels_per_output = float(self.data.weight.sum()) / self.readout.outputs
+        duels_per_output = float(self.data.weight.sum()) / self.head.layer_outputs
         return FeatureGroups(self.cache[0], duels_per_output, self.random)
 
     def sample(self, rows: int) -> Tensor:
@@ -75,13 +75,13 @@ class LayerProblem:
             yield rows, f, part.pair
 
     def logits(self, W: Tensor) -> Tensor:
-        return torch.cat([self.readout.layer_logits(W, f, pair) for _, f, pair in self.blocks()])
+        return torch.cat([self.head.layer_logits(W, f, pair) for _, f, pair in self.blocks()])
 
     def gradient(self, slopes: Tensor) -> Tensor:
         """[n] -> [O, F]."""
-        total = slopes.new_zeros(self.readout.outputs, self.width)
+        total = slopes.new_zeros(self.head.layer_outputs, self.width)
         for rows, f, pair in self.blocks():
-            total += self.readout.layer_gradient(slopes[rows], f, pair)
+            total += self.head.layer_gradient(slopes[rows], f, pair)
         return total
 
     def curvature(self, curvatures: Tensor) -> Curvature:
@@ -91,11 +91,11 @@ class LayerProblem:
             roots = self._coefficients * curvatures.sqrt()
             return RowCurvature([root[root != 0, None] * f[root != 0] for root in roots])
         # A few hundred rows for each weight estimate it well.
-        enough = max(4 * BLOCK_ROWS, 200 * self.readout.outputs * self.width)
-        step = max(1, self.data.size // enough) if self.readout.costly_curvature else 1
+        enough = max(4 * BLOCK_ROWS, 200 * self.head.layer_outputs * self.width)
+        step = max(1, self.data.size // enough) if self.head.costly_curvature else 1
         total: Tensor | int = 0
         for rows, f, pair in self.blocks():
-            total += self.readout.layer_curvature(
+            total += self.head.layer_curvature(
                 step * curvatures[rows][::step], f[::step], pair[::step], self.layout
             )
         return BlockCurvature(torch.as_tensor(total))
@@ -103,7 +103,7 @@ class LayerProblem:
     @cached_property
     def _has_few_rows(self) -> bool:
         """Whether the mean output takes part in fewer rows than it has weights."""
-        weights = self.readout.outputs * self.width
+        weights = self.head.layer_outputs * self.width
         is_wide = self.layout == "by_output" and self.width >= LEAST_WIDE_FEATURES
         if not is_wide or self.data.size >= weights:
             return False
@@ -113,8 +113,8 @@ class LayerProblem:
     def _coefficients(self) -> Tensor:
         """Of each output in each row's logit: [O, n]."""
         ones = torch.ones_like(self.data.outcome)[:, None]
-        units = torch.eye(self.readout.outputs).to(ones)[:, :, None]
-        return torch.stack([self.readout.layer_logits(W, ones, self.data.pair) for W in units])
+        units = torch.eye(self.head.layer_outputs).to(ones)[:, :, None]
+        return torch.stack([self.head.layer_logits(W, ones, self.data.pair) for W in units])
 
 
 class Newton:

@@ -1,57 +1,54 @@
 """From the user's own network to its oracle: building it, trying it, and finding its last layer."""
 
 import copy
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from dbtorch.config.instantiate import as_recipe, instantiate, parameters_of, target_of
+from dbtorch.config.instantiate import instantiate, parameters_of, target_of
 from dbtorch.core.contexts import by_name, each
 from dbtorch.core.devices import CPU, to_tensor
 from dbtorch.errors import DbtorchError
-from dbtorch.oracles.inputs import Inputs
-from dbtorch.oracles.models.base import Setup
-from dbtorch.oracles.neural.building import descent_for
-from dbtorch.oracles.neural.module import defines
-from dbtorch.oracles.neural.optimizers import trainable
-from dbtorch.oracles.neural.oracle import EnsembleOracle, NetworkOracle, float_type
-from dbtorch.oracles.readouts import readout_for
-from dbtorch.oracles.torch_oracle import TorchOracle
-
-if TYPE_CHECKING:
-    from dbtorch.oracles.models.custom import Custom
+from dbtorch.oracles.heads import RewardHead
+from dbtorch.oracles.inputs import Setup
+from dbtorch.oracles.neural.module import defines, trainable
+from dbtorch.oracles.neural.oracle import Ensemble, NetworkLayer, NetworkOracle, OracleNet
+from dbtorch.oracles.tensors import TensorInputs
+from dbtorch.oracles.training import Descent, warn_of_unused
 
 ENSEMBLE_SIZE = 5
 _TRIAL_ROWS = 3
 
 
-def own_network(model: "Custom", setup: Setup) -> TorchOracle:
-    net = _built(model, setup)
-    inputs, trial = _inputs_that_fit(net, setup)
-    _warn_of_unused(model, setup, net)
-    descent, layer = descent_for(model, setup, inputs, net), trial.last_layer()
-    if layer is not None:
+def custom_oracle(
+    recipe: Mapping[str, Any], setup: Setup, descent: Descent, given: list[str]
+) -> NetworkOracle:
+    """`recipe` has the network's `_target_`. `given` are the config keys that the user set."""
+    network = _built(recipe, setup)
+    inputs, trial = _inputs_that_fit(network, setup)
+    _warn_of_unused(net := network.net, given)
+    if (layer := trial.last_layer()) is not None:
         # A LightningModule, or a layer that was frozen, is the user's to train.
         ours = not isinstance(net, LightningModule) and bool(trainable(net.get_submodule(layer)))
-        l2 = model.penalty(model.l2, setup)
-        return NetworkOracle(setup, inputs, descent, net, layer, l2, refits_layer=ours)
-    others = [_built(model, setup).to(float_type(net)) for _ in range(ENSEMBLE_SIZE - 1)]
+        return NetworkOracle(setup, descent, NetworkLayer(inputs, descent, network, layer, ours))
+    others = [_built(recipe, setup).to(network.float_type) for _ in range(ENSEMBLE_SIZE - 1)]
     for other in others:
         Trial(other, inputs, setup)  # gives lazy layers their shapes
-    return EnsembleOracle(setup, inputs, descent, [net, *others])
+    return NetworkOracle(setup, descent, Ensemble(inputs, descent, [network, *others]))
 
 
-def _built(model: "Custom", setup: Setup) -> nn.Module:
-    recipe, problem = as_recipe(model.net), setup.problem
+def _built(recipe: Mapping[str, Any], setup: Setup) -> OracleNet:
     if isinstance(target := target_of(recipe, "model.net"), nn.Module):
-        return copy.deepcopy(target).to(CPU)
+        return OracleNet(copy.deepcopy(target).to(CPU))
+    spec = setup.spec
     sizes = {
-        "in_features": max(problem.context_dim, 1),
-        "out_features": readout_for(problem, setup.head).outputs,
-        "context_shape": problem.spec.shape if problem.context_dim else (1,),
-        "action_features": problem.actions.dim,
+        "in_features": max(spec.size, 1),
+        "out_features": setup.head.layer_outputs,
+        "context_shape": spec.shape if spec.size else (1,),
+        "action_features": setup.problem.actions.dim,
     }
     parameters = parameters_of(target)
     wanted = set(parameters)
@@ -60,64 +57,67 @@ def _built(model: "Custom", setup: Setup) -> nn.Module:
         wanted |= {"in_features", "out_features"}
     given = {name: size for name, size in sizes.items() if name in wanted}
     overruled = [f"model.net.{k}" for k, size in given.items() if recipe.get(k, size) != size]
-    model.warn_of_unused(overruled, "the environment and the head decide it")
+    warn_of_unused(overruled, "the environment and the head decide it")
     net = instantiate(recipe, "model.net", **given)
     if not isinstance(net, nn.Module):
         raise DbtorchError(f"model.net must give a torch.nn.Module, not a {type(net).__name__}.")
-    return net
+    return OracleNet(net)
 
 
-def _inputs_that_fit(net: nn.Module, setup: Setup) -> tuple[Inputs, "Trial"]:
+def _inputs_that_fit(network: OracleNet, setup: Setup) -> tuple[TensorInputs, "Trial"]:
     """Contexts as they are, or for a network that takes vectors, flattened and scaled."""
+    net = network.net
     if not any(weights.is_floating_point() for weights in net.parameters()) or not trainable(net):
         raise DbtorchError(f"{type(net).__name__} has no weights to train.")
-    problem, head = setup.problem, setup.head
     # Whoever writes the training has chosen the units too.
     scales = not (defines(net, "training_step") or defines(net, "configure_optimizers"))
-    flat = Inputs(problem, head, scaled=None if scales else (), scales_actions=scales, padded=True)
-    if problem.spec.is_vector:
-        return flat, Trial(net, flat, setup)
-    unchanged = Inputs(problem, head, flat=False, scaled=(), scales_actions=scales)
+    flat = TensorInputs(setup, scaled=None if scales else (), scales_actions=scales, padded=True)
+    if setup.spec.is_vector:
+        return flat, Trial(network, flat, setup)
+    unchanged = TensorInputs(setup, flat=False, scaled=(), scales_actions=scales)
     try:
-        return unchanged, Trial(net, unchanged, setup)
+        return unchanged, Trial(network, unchanged, setup)
     except DbtorchError as refusal:
         try:
-            return flat, Trial(net, flat, setup)
+            return flat, Trial(network, flat, setup)
         except DbtorchError:
             raise refusal from refusal.__cause__
 
 
-def _warn_of_unused(model: "Custom", setup: Setup, net: nn.Module) -> None:
+def _warn_of_unused(net: nn.Module, given: list[str]) -> None:
     name = type(net).__name__
     if defines(net, "configure_optimizers"):
-        ours = ("trainer.learning_rate", "trainer.weight_decay", "trainer.scheduler")
-        keys = [key for key in model.trainer_keys(setup.training) if key in ours]
-        keys += ["model.optimizer"] if model.optimizer != type(model).optimizer else []
-        model.warn_of_unused(keys, f"{name} configures its own optimizers")
-    if defines(net, "training_step") and model.loss != "auto":
-        model.warn_of_unused(["model.loss"], f"{name} has its own training_step")
+        ours = "trainer.learning_rate trainer.weight_decay trainer.scheduler model.optimizer"
+        keys = [key for key in ours.split() if key in given]
+        warn_of_unused(keys, f"{name} configures its own optimizers")
+    if defines(net, "training_step") and "model.loss" in given:
+        warn_of_unused(["model.loss"], f"{name} has its own training_step")
     loaders = [
         f"{name}.{hook}" for hook in ("train_dataloader", "val_dataloader") if defines(net, hook)
     ]
-    model.warn_of_unused(loaders, "an oracle is trained on the duels that the learner gathers")
+    warn_of_unused(loaders, "an oracle is trained on the duels that the learner gathers")
+    if not isinstance(net, LightningModule):
+        steps = ("training_step", "validation_step", "configure_optimizers")
+        hooks = [f"{name}.{hook}" for hook in steps if hasattr(net, hook)]
+        warn_of_unused(hooks, f"{name} doesn't subclass lightning.LightningModule")
 
 
 class Trial:
     """One forward pass on made-up contexts. It raises unless the output has the head's shape."""
 
-    def __init__(self, net: nn.Module, inputs: Inputs, setup: Setup) -> None:
-        self.net, self.is_reward = net.eval(), setup.head == "reward"
-        problem, dtype = setup.problem, float_type(net)
+    def __init__(self, network: OracleNet, inputs: TensorInputs, setup: Setup) -> None:
+        self.network, self.is_reward = network.eval(), setup.head.reads_actions
+        problem, net, dtype = setup.problem, network.net, network.float_type
         contexts = inputs.contexts(problem.spec.example(_TRIAL_ROWS))
         self.arguments = [each(lambda array: to_tensor(array, CPU, dtype), contexts)]
-        outputs = readout_for(problem, setup.head).outputs
+        outputs = setup.head.layer_outputs
         self.shape = (_TRIAL_ROWS, outputs)
         taken, wanted, remedy = _shapes(self.arguments[0]), f"[B, {outputs}]", ""
         if self.is_reward:
             self.arguments.append(torch.ones(_TRIAL_ROWS, problem.actions.dim, dtype=dtype))
             taken, wanted = f"contexts {taken} and actions [B, {problem.actions.dim}]", "[B]"
             remedy = " A network that takes only contexts needs model.head=embedding."
-        elif "reward" in problem.actions.heads:
+        elif RewardHead.name in problem.actions.heads:
             remedy = " A network that takes actions too needs model.head=reward."
         expected = f"{type(net).__name__} must map {taken} to {wanted}"
         try:
@@ -134,11 +134,12 @@ class Trial:
 
     @torch.no_grad()
     def _output(self) -> Any:
-        return self.net(*self.arguments)
+        with self.network.eagerly():
+            return self.network.net(*self.arguments)
 
     def last_layer(self) -> str | None:
         """The name of the `nn.Linear` whose output is the network's, if there is one."""
-        layers = reversed(list(self.net.named_modules()))
+        layers = reversed(list(self.network.net.named_modules()))
         return next((name for name, layer in layers if self._has_last_word(layer)), None)
 
     def _has_last_word(self, layer: nn.Module) -> bool:

@@ -1,77 +1,86 @@
 """Duels as the batches that a `training_step` is given."""
 
+import copy
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import torch
+from lightning.pytorch import LightningDataModule
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
 from dbtorch.core.contexts import by_name, each
 from dbtorch.core.devices import CPU, to_tensor
-from dbtorch.core.duels import Duels
+from dbtorch.core.duels import Duels, weights_of
+from dbtorch.oracles.heads import Head
 from dbtorch.oracles.inputs import Inputs
 from dbtorch.oracles.neural.nets.dense import outputs_of
-from dbtorch.oracles.readouts import Readout, RewardReadout
+from dbtorch.oracles.training import Descent
+from dbtorch.stats.likelihoods import Likelihood
 
 # Duels of up to so many numbers in all are scaled once for a fit, and others batch by batch.
 MAX_PREPARED_NUMBERS = 2**22
+MAX_BATCH_ROWS = 8192
+# Keeps a batch small when the head has very many outputs.
+MAX_BATCH_OUTPUTS = 2**22
+MAX_HELD_OUT_ROWS = 2**17
 
 
 class Batch:
-    """B duels. Unpacking it gives the five attributes in this order.
+    """B duels. Unpacking it gives the five tensors in this order.
 
     Attributes:
         contexts: What the network's `forward` takes: [B, ...], or a dict of such tensors.
         first, second: The two sides, as arms [B] or as features [B, d].
         outcome: The first side's share of the win, [B]: 1, 0, or 1/2 for a tie.
         weight: How much each duel counts, [B].
+        duels: For a model that is solved, the same duels as they are stored.
     """
+
+    duels: Duels | None = None
 
     def __init__(
         self,
-        readout: Readout,
+        head: Head,
         contexts: Any,
         first: Tensor,
         second: Tensor,
         outcome: Tensor,
         weight: Tensor,
     ) -> None:
-        self._readout = readout
-        self.contexts, self.first, self.second = contexts, first, second
+        self.head, self.contexts, self.first, self.second = head, contexts, first, second
         self.outcome, self.weight = outcome, weight
 
     def logits(self, net: nn.Module) -> Tensor:
         """The logit of the first side winning, by `net` and whichever head is in use: [B]."""
-        is_reward = isinstance(self._readout, RewardReadout)
-        actions = torch.stack([self.first, self.second], 1) if is_reward else None
+        actions = torch.stack([self.first, self.second], 1) if self.head.reads_actions else None
         outputs = outputs_of(net, self.contexts, actions).to(self.outcome.dtype)
-        return self._readout.played_logits(outputs, self.first, self.second)
+        return self.head.duel_logits(outputs, self.first, self.second)
+
+    def losses(self, net: nn.Module, likelihood: Likelihood) -> Tensor:
+        """Each duel's, times its weight: [B]."""
+        return self.weight * likelihood.losses(self.logits(net), self.outcome)
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.contexts, self.first, self.second, self.outcome, self.weight))
 
     def to(self, *args: Any, **options: Any) -> "Batch":
         """On another device."""
-        return Batch(
-            self._readout, *(each(lambda x: x.to(*args, **options), part) for part in self)
-        )
+        if self.outcome.to(*args, **options) is self.outcome:
+            return self
+        return self.map(lambda tensor: tensor.to(*args, **options))
 
-    def on(self, device: torch.device) -> "Batch":
-        """`to`, for a batch that is on the CPU."""
-        return self if device == CPU else self.to(device)
-
-    def take(self, places: Tensor) -> "Batch":
-        """A copy of some of the duels."""
-        parts = (each(lambda x: x.index_select(0, places), part) for part in self)
-        return Batch(self._readout, *parts)
-
-    def _between(self, start: int, stop: int) -> "Batch":
-        return Batch(self._readout, *(each(lambda x: x[start:stop], part) for part in self))
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        contexts, *others = self
+        mapped = Batch(self.head, each(function, contexts), *map(function, others))
+        mapped.duels = self.duels
+        return mapped
 
 
 @dataclass(frozen=True)
@@ -80,10 +89,13 @@ class Examples:
 
     duels: Duels
     inputs: Inputs
-    readout: Readout
     dtype: torch.dtype
     rows: np.ndarray  # [n], of `duels`
     weight: np.ndarray  # [n]
+
+    @classmethod
+    def of(cls, duels: Duels, inputs: Inputs, dtype: torch.dtype) -> Self:
+        return cls(duels, inputs, dtype, np.arange(len(duels)), weights_of(duels))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -115,7 +127,7 @@ class Examples:
             for side in (duels.first, duels.second)
         )
         parts = contexts, first, second, duels.outcome[rows].astype(float), self.weight[places]
-        return Batch(self.readout, *(each(self._tensor, part) for part in parts))
+        return Batch(inputs.head, *(each(self._tensor, part) for part in parts))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return to_tensor(array, CPU, self.dtype)
@@ -138,7 +150,6 @@ class Batches:
         self._whole = examples.batch(slice(None)) if numbers <= MAX_PREPARED_NUMBERS else None
 
     def release(self) -> None:
-        """Free the prepared tensors now, even if a Trainer's reference cycles still hold this."""
         self._whole = None
 
     def __len__(self) -> int:
@@ -153,8 +164,70 @@ class Batches:
         ]
         if self._whole is None:
             yield from map(self.examples.batch, shares)
-        else:
-            # One copy for the pass is quicker than one for each batch.
-            ordered = self._whole.take(torch.from_numpy(np.concatenate(shares)))
-            for start, stop in itertools.pairwise([0, *itertools.accumulate(map(len, shares))]):
-                yield ordered._between(start, stop)
+            return
+        # One copy for the pass is quicker than one for each batch.
+        places = torch.from_numpy(np.concatenate(shares))
+        ordered = self._whole.map(lambda tensor: tensor.index_select(0, places))
+        for start, stop in itertools.pairwise([0, *itertools.accumulate(map(len, shares))]):
+            yield ordered.map(operator.itemgetter(slice(start, stop)))
+
+
+def largest_batch(inputs: Inputs) -> int:
+    by_outputs = 1 + MAX_BATCH_OUTPUTS // inputs.head.layer_outputs
+    return min(MAX_BATCH_ROWS, inputs.block_rows, by_outputs)
+
+
+class DuelData(LightningDataModule):
+    """The duels of one fit by gradient descent.
+
+    Attributes:
+        training: The batches to take steps on.
+        held_out: Those that say when to stop.
+        sample: Some of the training duels, which show whether the fit diverged.
+    """
+
+    def __init__(self, examples: Examples, descent: Descent) -> None:
+        super().__init__()
+        self._duels = copy.copy(examples.duels)
+        examples = dataclasses.replace(examples, duels=self._duels)
+        fitted, held_out = examples.split(descent.training.held_out)
+        largest, rows = largest_batch(examples.inputs), len(fitted)
+        usual = min(largest, max(descent.least_batch, rows // 16))
+        size = descent.training.batch_size or (rows if descent.optimizer == "lbfgs" else usual)
+        self.training = Batches(fitted, size, int(torch.randint(2**31, ())))
+        self.held_out = Batches(held_out.thinned(MAX_HELD_OUT_ROWS), largest)
+        self.sample = Batches(fitted.thinned(largest), largest)
+
+    def setup(self, stage: str) -> None:
+        batches, trainer = self.training, self.trainer
+        assert trainer is not None
+        assert batches.rng is not None
+        batches.rank, batches.processes = trainer.global_rank, trainer.world_size
+        if trainer.world_size > 1:  # so that each process has its own dropout
+            torch.manual_seed(int(batches.rng.integers(2**31)) + trainer.global_rank)
+
+    def train_dataloader(self) -> Batches:
+        return self.training
+
+    def val_dataloader(self) -> Batches:
+        return self.held_out
+
+    def release(self) -> None:
+        """Let go of the contexts now. A Trainer lives on in reference cycles, and holds this."""
+        self._duels.contexts = None
+        for batches in (self.training, self.held_out, self.sample):
+            batches.release()
+
+
+class AllDuels(LightningDataModule):
+    """One batch of all the duels, for a model that is solved."""
+
+    def __init__(self, duels: Duels, inputs: Inputs) -> None:
+        super().__init__()
+        self.batch = Examples.of(duels, inputs, torch.float64).batch(slice(None))
+        self.batch.duels = duels
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        # Its own generator, so that watching a fit changes none of its random numbers.
+        batches: Any = [self.batch]
+        return DataLoader(batches, None, collate_fn=lambda one: one, generator=torch.Generator())

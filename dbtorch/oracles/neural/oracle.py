@@ -1,96 +1,124 @@
-"""Oracles around trained networks. They differ in where their posterior comes from."""
+"""A trained network as an oracle. Its posterior is on its last layer, or from an ensemble."""
 
+import copy
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from dbtorch.core.contexts import each
-from dbtorch.core.devices import to_array
-from dbtorch.core.duels import Duels, Rounds, weights_of
+from dbtorch.core.devices import CPU, to_array, to_tensor
+from dbtorch.core.duels import Duels
 from dbtorch.errors import DbtorchError
-from dbtorch.oracles.base import Committee
-from dbtorch.oracles.inputs import Inputs
-from dbtorch.oracles.laplace.features import RandomFeatures
-from dbtorch.oracles.laplace.layer import LayerOracle
+from dbtorch.oracles.inputs import Setup
+from dbtorch.oracles.laplace.layer import LaplaceLayer
 from dbtorch.oracles.laplace.newton import LayerProblem
 from dbtorch.oracles.laplace.priors import LEAST_NETWORK_VARIANCE, whitening_basis
-from dbtorch.oracles.models.base import Setup
-from dbtorch.oracles.neural.data import Batches, Examples
-from dbtorch.oracles.neural.module import Descent, defines
+from dbtorch.oracles.linear import RandomFeatures
+from dbtorch.oracles.neural.data import Batches, Examples, largest_batch
+from dbtorch.oracles.neural.module import DuelHooks, defines, module_for, trainable
 from dbtorch.oracles.neural.nets.dense import outputs_of
-from dbtorch.oracles.neural.optimizers import trainable
-from dbtorch.oracles.table import DuelTable, tabulate
-from dbtorch.oracles.torch_oracle import TorchOracle
-from dbtorch.oracles.training import Training
+from dbtorch.oracles.neural.trainer import check_options, fit_network
+from dbtorch.oracles.tensors import DuelTable, TensorInputs
+from dbtorch.oracles.torch_oracle import History, TorchOracle, TorchPosterior
+from dbtorch.oracles.training import Descent, Training
+from dbtorch.stats.ensemble import EnsemblePosterior
 from dbtorch.storage import State
 
-SAMPLED_ROWS = MAX_EVENED_FEATURES = 2048
+SAMPLED_ROWS = MAX_WHITENED_FEATURES = 2048
 RANDOM_FEATURES, RANDOM_BANDWIDTH = 128, 0.5
 
 
-def float_type(net: nn.Module) -> torch.dtype:
-    return next(weights.dtype for weights in net.parameters() if weights.is_floating_point())
+class OracleNet(nn.Module):
+    """A `net`, with what its author chose about its training: what is compiled, or in `eval()`."""
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        # `torch.compile` returns a wrapper, which hides the class and renames the weights.
+        self.compile_net = getattr(net, "dynamo_ctx", None)
+        self.net = net if self.compile_net is None else next(net.children())
+        parts = self.net.named_modules() if self.net.training else ()
+        self.kept_in_eval = {name for name, part in parts if not part.training}
+        self.has_compiled_parts = any(
+            hasattr(part.forward, "get_compiler_config") or hasattr(part, "dynamo_ctx")
+            for part in self.net.modules()
+        )
+
+    @property
+    def float_type(self) -> torch.dtype:
+        return next(x.dtype for x in self.net.parameters() if x.is_floating_point())
+
+    def forward(self, contexts: Any, actions: Tensor | None = None) -> Tensor:
+        """[B, O], from floats of any type."""
+        dtype = self.float_type
+        contexts = each(lambda x: x.to(dtype) if x.is_floating_point() else x, contexts)
+        return outputs_of(self.net, contexts, None if actions is None else actions.to(dtype))
+
+    def eagerly(self) -> AbstractContextManager[Any]:
+        """Compiled code would skip the hooks that read a layer."""
+        return (
+            torch.compiler.set_stance("force_eager") if self.has_compiled_parts else nullcontext()
+        )
+
+    def fit(self, descent: Descent, examples: Examples, device: torch.device) -> History:
+        module = module_for(self.net, descent).train()
+        for name, part in self.net.named_modules():
+            # A frozen layer's running statistics are frozen too.
+            if next(part.parameters(), None) is not None and not trainable(part):
+                part.eval()
+            part.training &= name not in self.kept_in_eval
+        return fit_network(module, examples, device, self.compile_net)
+
+    def parameter_count(self) -> int:
+        return sum(weights.numel() for weights in trainable(self.net))
+
+    def state(self) -> State:
+        items = self.net.state_dict().items()
+        return {key: to_array(x) if isinstance(x, Tensor) else x for key, x in items}
+
+    def restore(self, state: State) -> None:
+        tensors = {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in state.items()}
+        try:
+            self.net.load_state_dict(tensors)
+        except RuntimeError as error:
+            raise DbtorchError(
+                f"The saved weights don't fit {type(self.net).__name__}. Pass the network that "
+                "was trained. " + " ".join(str(error).split())[:400]
+            ) from None
 
 
-def run_network(net: nn.Module, contexts: Any, actions: Tensor | None) -> Tensor:
-    """`outputs_of`, with floats in the network's own type."""
-    dtype = float_type(net)
-    contexts = each(lambda x: x.to(dtype) if x.is_floating_point() else x, contexts)
-    return outputs_of(net, contexts, None if actions is None else actions.to(dtype))
+class NetworkLayer(LaplaceLayer):
+    """A Laplace posterior on the `network`'s last layer, whose name is `layer`.
 
-
-def _examples(oracle: TorchOracle, net: nn.Module, duels: Duels) -> Examples:
-    rows, weight = np.arange(len(duels)), weights_of(duels)
-    return Examples(duels, oracle.inputs, oracle.readout, float_type(net), rows, weight)
-
-
-def _weights(net: nn.Module) -> State:
-    items = net.state_dict().items()
-    return {key: to_array(value) if isinstance(value, Tensor) else value for key, value in items}
-
-
-def _load_weights(net: nn.Module, weights: State) -> None:
-    tensors = {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in weights.items()}
-    try:
-        net.load_state_dict(tensors)
-    except RuntimeError as error:
-        raise DbtorchError(
-            f"The saved weights don't fit {type(net).__name__}. Pass the network that was trained. "
-            + " ".join(str(error).split())[:400]
-        ) from None
-
-
-class NetworkOracle(LayerOracle, LightningModule):
-    """A trained network, with a Laplace posterior on its last layer, which is named `layer`.
-
-    With `refits_layer`, Newton's method refits that layer on all duels, held-out ones included.
-    Under the reward head the layer also gets random features of the action. A network that has
-    missed a reward's shape would otherwise have no feature left to doubt it with.
+    With `refits`, Newton's method refits that layer on all duels, held-out ones included. Under the
+    reward head the layer also gets random features of the action. A network that has missed a
+    reward's shape would otherwise have no feature left to be uncertain with.
     """
 
     basis: Tensor | None  # [F, F]: see `whitening_basis`
 
     def __init__(
         self,
-        setup: Setup,
-        inputs: Inputs,
+        inputs: TensorInputs,
         descent: Descent,
-        net: nn.Module,
+        network: OracleNet,
         layer: str,
-        l2: float | None,
-        refits_layer: bool,
+        refits: bool = True,
     ) -> None:
-        width = cast(nn.Linear, net.get_submodule(layer)).in_features
-        super().__init__(setup, inputs, descent.likelihood.name, l2, width)
-        self.descent, self.net, self.layer, self.refits_layer = descent, net, layer, refits_layer
+        width = cast(nn.Linear, network.net.get_submodule(layer)).in_features
+        super().__init__(inputs, descent.likelihood, descent.layer_l2, width)
+        self.network, self.layer, self.refits = network, layer, refits
         self.register_buffer("basis", None)
         self.random: RandomFeatures | None = None
         self.has_hidden_layers = self.parameter_count() > self.W.numel()
         self.least_variance = LEAST_NETWORK_VARIANCE if self.has_hidden_layers else 0.0
+
+    @property
+    def networks(self) -> list[OracleNet]:
+        return [self.network]
 
     def design(self, contexts: Any, actions: Tensor | None) -> Tensor:
         design = super().design(contexts, actions)
@@ -98,116 +126,158 @@ class NetworkOracle(LayerOracle, LightningModule):
 
     def features(self, contexts: Any, actions: Tensor | None) -> Tensor:
         seen: list[Tensor] = []
-        layer = self.net.get_submodule(self.layer)
-        with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-            run_network(self.net, contexts, actions)
+        layer = self.network.net.get_submodule(self.layer)
+        with (
+            self.network.eagerly(),
+            layer.register_forward_pre_hook(lambda _, x: seen.append(x[0])),
+        ):
+            self.network(contexts, actions)
         if actions is None:
             return seen[-1]
-        parts = (
-            [seen[-1]] if self.random is None else [seen[-1], self.random(actions.flatten(0, 1))]
-        )
-        return torch.cat(parts, 1).unflatten(0, actions.shape[:2])
+        random = [] if self.random is None else [self.random(actions.flatten(0, 1))]
+        return torch.cat([seen[-1], *random], 1).unflatten(0, actions.shape[:2])
 
     def _random_features(self) -> RandomFeatures:
-        dim = self.problem.actions.dim
-        return RandomFeatures(dim, RANDOM_FEATURES, RANDOM_BANDWIDTH).to(self.device)
+        features = RandomFeatures(self.head.actions.dim, RANDOM_FEATURES, RANDOM_BANDWIDTH)
+        return features.to(self.inputs.device)
 
     def parameter_count(self) -> int:
-        return sum(weights.numel() for weights in trainable(self.net))
+        return self.network.parameter_count()
 
-    def fit_weights(self, duels: Duels) -> None:
-        self.inputs.adapt(duels.contexts, duels)
-        self.history = self.descent.fit(self.net, _examples(self, self.net, duels))
-        layer = cast(nn.Linear, self.net.get_submodule(self.layer))
+    def fit(self, descent: Descent, examples: Examples) -> History:
+        history = self.network.fit(descent, examples, self.inputs.device)
+        layer = cast(nn.Linear, self.network.net.get_submodule(self.layer))
         bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias
         self.W = torch.cat([bias[:, None], layer.weight], 1).detach().double()
-        data = tabulate(duels, self.inputs, self.device, merge=False, adapt=False)
-        problem = self._last_layer_problem(data)
-        if self.refits_layer:
-            # The callbacks have seen the descent, and this is no second fit to them.
-            self.fit_layer(problem, Training())
+        problem = self._whitened_problem(self.inputs.table(examples.duels))
+        if self.refits:
+            self.newton(problem).run(Training.passes)
         else:
             self.measure(problem, problem.logits(self.W), None)
+        return history
 
-    def _last_layer_problem(self, data: DuelTable) -> LayerProblem:
+    def _whitened_problem(self, table: DuelTable) -> LayerProblem:
         """Set the random features and the basis, and carry the trained W over into them."""
         self.basis, learned = None, self.W.shape[1]
-        if not self.has_hidden_layers or learned > MAX_EVENED_FEATURES:
-            return self.layer_problem(data)
-        if self.head == "reward" and self.random is None:
+        if not self.has_hidden_layers or learned > MAX_WHITENED_FEATURES:
+            return self.problem(table)
+        if self.head.reads_actions and self.random is None:
             self.random = self._random_features()
         random = 0 if self.random is None else RANDOM_FEATURES
-        problem = self.layer_problem(data, random)
-        evened = whitening_basis(problem.sample(SAMPLED_ROWS)[:, :learned])
-        self.basis = torch.block_diag(evened, torch.eye(random).to(evened))
-        self.W = nn.functional.pad(torch.linalg.solve(evened, self.W.T).T, (0, random))
+        problem = self.problem(table, random)
+        basis = whitening_basis(problem.sample(SAMPLED_ROWS)[:, :learned])
+        self.basis = torch.block_diag(basis, torch.eye(random).to(basis))
+        self.W = nn.functional.pad(torch.linalg.solve(basis, self.W.T).T, (0, random))
         problem.change_basis(self.basis)
         return problem
 
     def state(self) -> State:
         return super().state() | {
-            "network": _weights(self.net),
+            "network": self.network.state(),
             "basis": None if self.basis is None else to_array(self.basis),
             "random_features": None if self.random is None else self.random.state(),
         }
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        _load_weights(self.net, state["network"])
-        self.basis = None if state.get("basis") is None else self.W.new_tensor(state["basis"])
+        self.network.restore(state["network"])
+        self.basis = None if state["basis"] is None else self.W.new_tensor(state["basis"])
         self.random = None
-        if (random := state.get("random_features")) is not None:
+        if state["random_features"] is not None:
             with torch.random.fork_rng([]):
                 self.random = self._random_features()
-            self.random.restore(random)
+            self.random.restore(state["random_features"])
 
 
-class EnsembleOracle(Committee, TorchOracle, LightningModule):
-    """The mean of networks fitted to reweighted duels, for a network with no last linear layer."""
+class Ensemble(TorchPosterior):
+    """The mean and spread of `networks` that are fitted to reweighted duels."""
 
     def __init__(
-        self, setup: Setup, inputs: Inputs, descent: Descent, nets: Sequence[nn.Module]
+        self, inputs: TensorInputs, descent: Descent, networks: Sequence[OracleNet]
     ) -> None:
-        super().__init__(setup, inputs, descent.likelihood.name)
-        self.descent, self.nets = descent, nn.ModuleList(nets)
+        super().__init__(inputs, descent.likelihood)
+        self.networks: Any = nn.ModuleList(networks)
 
-    def _each(self, contexts: Any, actions: Tensor | None) -> Tensor:
-        return torch.stack([run_network(net, contexts, actions).double() for net in self.nets], 1)
+    def member_predictions(self, contexts: Any, actions: Tensor | None) -> Tensor:
+        """[B, N, O]."""
+        return torch.stack([network(contexts, actions).double() for network in self.networks], 1)
 
     def forward(self, contexts: Any, actions: Tensor | None = None) -> Tensor:
-        return self._each(contexts, actions).mean(1)
+        return self.member_predictions(contexts, actions).mean(1)
 
-    def opinions(self, rounds: Rounds) -> np.ndarray:
-        return self.in_own_units(self.in_blocks(self._each, rounds))
+    def _normal(self, contexts: Any, actions: Tensor | None) -> EnsemblePosterior:
+        predictions = to_array(self.member_predictions(contexts, actions))
+        return EnsemblePosterior(predictions, inflation=1 / (len(self.networks) - 1))
+
+    def covariance(self, contexts: Any, actions: Tensor | None) -> Tensor:
+        return to_tensor(self._normal(contexts, actions).covariance(), CPU)
+
+    def variances(self, contexts: Any, actions: Tensor | None) -> Tensor:
+        return to_tensor(self._normal(contexts, actions).variances(), CPU)
+
+    def draws(self, contexts: Any, actions: Tensor | None, count: int, width: float) -> Tensor:
+        return to_tensor(self._normal(contexts, actions).draws(count, width), CPU)
 
     def parameter_count(self) -> int:
-        return sum(weights.numel() for weights in trainable(self.nets[0]))
+        return self.networks[0].parameter_count()
 
     def _bootstrap(self, examples: Examples, member: int) -> Examples:
         """Seeded so that a duel keeps its weight from fit to fit."""
         rng = np.random.default_rng(member)
-        if not defines(self.nets[0], "training_step"):
+        if not defines(self.networks[0].net, "training_step"):
             return examples.reweighted(rng.exponential(size=len(examples)))
         # The user's loss may not look at the weights, so duels are repeated instead.
         rows = np.arange(len(examples)).repeat(rng.poisson(size=len(examples)))
         return examples[rows] if len(rows) else examples
 
-    def fit_weights(self, duels: Duels) -> None:
-        self.inputs.adapt(duels.contexts, duels)
-        examples, logits = _examples(self, self.nets[0], duels), []
-        batches = Batches(examples, self.descent.largest_batch)
-        for member, net in enumerate(self.nets):
-            self.history = self.descent.fit(net, self._bootstrap(examples, member))
-            logits.append(torch.cat([part for _, part in self.descent.logits(net, batches)]))
-        stacked = torch.stack(logits).double().cpu()
-        errors = stacked.mean(0).sigmoid().numpy() - duels.outcome
+    def fit(self, descent: Descent, examples: Examples) -> History:
+        device = self.inputs.device
+        for member, network in enumerate(self.networks):
+            history = network.fit(descent, self._bootstrap(examples, member), device)
+        with torch.no_grad():
+            batches = (one.to(device) for one in Batches(examples, largest_batch(self.inputs)))
+            parts = [torch.stack([one.logits(x.net) for x in self.networks]) for one in batches]
+        logits = torch.cat(parts, 1).double().cpu()
+        errors = logits.mean(0).sigmoid().numpy() - examples.duels.outcome
         self.squared_error = float(np.average(errors**2, weights=examples.weight))
-        self.estimated_risk = float(4 * stacked.sigmoid().var(0).numpy() @ examples.weight)
+        self.risk = float(4 * logits.sigmoid().var(0).numpy() @ examples.weight)
+        return history
 
     def state(self) -> State:
-        return super().state() | {"networks": [_weights(net) for net in self.nets]}
+        return {"networks": [network.state() for network in self.networks]}
 
     def restore(self, state: State) -> None:
+        for network, weights in zip(self.networks, state["networks"], strict=True):
+            network.restore(weights)
+
+
+class NetworkOracle(TorchOracle):
+    """Its `posterior` holds the network, which a Trainer fits by `descent`."""
+
+    def __init__(self, setup: Setup, descent: Descent, posterior: NetworkLayer | Ensemble) -> None:
+        if descent.training.precision == "64-true":
+            posterior.double()
+        super().__init__(setup, posterior)
+        self.descent = descent
+        check_options(self.module, descent, self.inputs.device)
+
+    @property
+    def net(self) -> nn.Module:
+        """The network, or an ensemble's first."""
+        return self.posterior.networks[0].net
+
+    @property
+    def module(self) -> DuelHooks:
+        return module_for(self.net, self.descent)
+
+    def fit_posterior(self, duels: Duels) -> History:
+        self.inputs.adapt(duels.contexts, duels)
+        examples = Examples.of(duels, self.inputs, self.posterior.networks[0].float_type)
+        return self.posterior.fit(self.descent, examples)
+
+    def restore(self, state: State) -> None:
+        """What was saved as an ensemble stays one."""
+        if "networks" in state and len(self.posterior.networks) != len(state["networks"]):
+            copies = [copy.deepcopy(self.posterior.networks[0]) for _ in state["networks"]]
+            self.posterior = Ensemble(self.inputs, self.descent, copies).eval()
         super().restore(state)
-        for net, weights in zip(self.nets, state["networks"], strict=True):
-            _load_weights(net, weights)

@@ -14,6 +14,8 @@ MIGRATIONS: dict[int, list[Callable[[State], None]]] = {
         format2.problem,
         format2.oracle_learners,
         format2.oracles,
+        format2.compiled_networks,
+        format2.regressors,
     ],
 }
 FORMAT = max(MIGRATIONS) + 1

@@ -35,6 +35,20 @@ def oracle_learners(state: State) -> None:
                 learner.setdefault("sample", {})
 
 
+def compiled_networks(state: State) -> None:
+    """`torch.compile`'s wrapper had put its own name before the weights'."""
+    for oracle in dicts_with(state, "inputs", "loss", "risk"):
+        networks = [oracle["network"]] if "network" in oracle else oracle.get("networks", [])
+        for weights in networks:
+            for key in list(weights) if isinstance(weights, dict) else ():
+                weights[key.removeprefix("_orig_mod.")] = weights.pop(key)
+
+
+def regressors(state: State) -> None:
+    for oracle in dicts_with(state, "inputs", "regressors", "evidence"):
+        oracle["has_products"] = None
+
+
 def oracles(state: State) -> None:
     for oracle in dicts_with(state, "inputs", "loss", "risk"):
         match oracle:

@@ -1,12 +1,14 @@
 """Fully connected layers, and the way that an encoder and a head make one network."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
 
 from dbtorch.core.contexts import each
-from dbtorch.oracles.laplace.features import joined
+from dbtorch.oracles.inputs import Setup
+from dbtorch.oracles.linear import joined
 
 ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
 
@@ -57,7 +59,11 @@ class Encoder(nn.Module):
     width: int
 
 
-class EncodedNet(nn.Module):
+class CandidateNet(nn.Module):
+    """Its `forward(contexts, actions)` takes all K actions of a round at once, [B, K, d]."""
+
+
+class EncodedNet(CandidateNet):
     """A head on an encoding. Under the reward head, one encoding serves all K actions."""
 
     def __init__(self, encoder: nn.Module, head: nn.Module) -> None:
@@ -65,7 +71,7 @@ class EncodedNet(nn.Module):
         self.encoder, self.head = encoder, head
 
     def forward(self, contexts: Any, actions: Tensor | None = None) -> Tensor:
-        """[B, O], or with `actions` [B, K, d], the rewards [B, K]."""
+        """[B, O], or with `actions`, the rewards [B, K]."""
         encoding = self.encoder(contexts)
         if actions is None:
             return self.head(encoding)
@@ -73,11 +79,22 @@ class EncodedNet(nn.Module):
         return self.head(rows).view(actions.shape[:2])
 
 
+def assembled(
+    setup: Setup, encoder: Encoder | None, layers: Callable[[int, int], nn.Sequential]
+) -> tuple[nn.Module, str]:
+    """A network, and the name of its last layer, with which `layers(inputs, outputs)` ends."""
+    width = max(setup.spec.size, 1) if encoder is None else encoder.width
+    head = layers(width + setup.action_width, setup.head.layer_outputs)
+    if encoder is None and not setup.head.reads_actions:
+        return head, str(len(head) - 1)
+    return EncodedNet(encoder or nn.Identity(), head).train(), f"head.{len(head) - 1}"
+
+
 def outputs_of(net: nn.Module, contexts: Any, actions: Tensor | None) -> Tensor:
     """As `EncodedNet.forward`, for any network. A user's takes one action for each context."""
     if actions is None:
         return net(contexts)
-    if isinstance(net, EncodedNet):
+    if isinstance(net, CandidateNet):
         return net(contexts, actions)
     repeated = each(lambda tensor: tensor.repeat_interleave(actions.shape[1], 0), contexts)
     return net(repeated, actions.flatten(0, 1)).reshape(actions.shape[:2])

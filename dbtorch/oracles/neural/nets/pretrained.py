@@ -1,6 +1,5 @@
 """The encoder of `model=pretrained`: a Hugging Face model, fine-tuned or frozen."""
 
-import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +8,9 @@ from torch import Tensor
 
 from dbtorch.core.contexts import Contexts, ContextSpec, each, flatten, take
 from dbtorch.core.devices import pick_device, to_tensor
-from dbtorch.core.duels import Duels, Rounds
 from dbtorch.data.text.tokens import from_hub
 from dbtorch.errors import DbtorchError
-from dbtorch.oracles.base import Posterior
-from dbtorch.oracles.models.base import Model, Setup
 from dbtorch.oracles.neural.nets.sequences import PooledEncoder, checked_ids, holds_tokens
-from dbtorch.storage import State
 
 _BATCH = 32
 _MAX_REMEMBERED = 2**17
@@ -59,9 +54,10 @@ class TextEncoder(PooledEncoder):
 class FrozenEncoder:
     """Encodes each context once. It never changes, so an oracle's copies share it."""
 
-    def __init__(self, source: str, setup: Setup) -> None:
-        self.device = pick_device(setup.device)
-        self.encoder = TextEncoder(source, setup.problem.spec).to(self.device).eval()
+    def __init__(self, source: str, spec: ContextSpec, device: str) -> None:
+        self.device = pick_device(device)
+        self.encoder = TextEncoder(source, spec).to(self.device).eval()
+        self.width = self.encoder.width
         self.remembered: dict[bytes, np.ndarray] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -81,54 +77,4 @@ class FrozenEncoder:
             tensors = each(lambda x: to_tensor(x, self.device, torch.float32), take(contexts, rows))
             vectors = self.encoder(tensors).cpu().numpy()
             known.update(zip((keys[row] for row in rows), vectors, strict=True))
-        return np.array([known[key] for key in keys], float).reshape(len(keys), self.encoder.width)
-
-
-class FrozenEncoderOracle(Posterior):
-    """Another model, on the encodings. The encoder's weights stay out of the stored state."""
-
-    takes_weights = True
-
-    def __init__(self, source: str, model: Model, setup: Setup) -> None:
-        self.encode = FrozenEncoder(source, setup)
-        width = self.encode.encoder.width
-        problem = dataclasses.replace(setup.problem, context_dim=width, contexts=None)
-        inner = model.build(dataclasses.replace(setup, problem=problem))
-        assert isinstance(inner, Posterior)
-        self.inner = inner
-        self.start(setup.problem, inner.head, setup.seed)
-
-    def _encoded(self, rounds: Rounds) -> Rounds:
-        return dataclasses.replace(rounds, contexts=self.encode(rounds.contexts))
-
-    def fit(self, duels: Duels) -> None:
-        self.inner.seed = self.seed
-        self.inner.fit(dataclasses.replace(duels, contexts=self.encode(duels.contexts)))
-        self.history = self.inner.history
-
-    def predict(self, rounds: Rounds) -> np.ndarray:
-        return self.inner.predict(self._encoded(rounds))
-
-    def covariance(self, rounds: Rounds) -> np.ndarray:
-        return self.inner.covariance(self._encoded(rounds))
-
-    def variances(self, rounds: Rounds) -> np.ndarray:
-        return self.inner.variances(self._encoded(rounds))
-
-    def draws(self, rounds: Rounds, count: int, width: float) -> np.ndarray:
-        return self.inner.draws(self._encoded(rounds), count, width)
-
-    def parameter_count(self) -> int:
-        return self.inner.parameter_count()
-
-    def risk(self) -> float:
-        return self.inner.risk()
-
-    def metrics(self) -> dict[str, float]:
-        return self.inner.metrics()
-
-    def state(self) -> State:
-        return self.inner.state()
-
-    def restore(self, state: State) -> None:
-        self.inner.restore(state)
+        return np.array([known[key] for key in keys], float).reshape(len(keys), self.width)
