@@ -306,7 +306,15 @@ class UtilityHead(Head):
     name = "utility"
 
     def duel_logits(self, outputs: Values, first: Values, second: Values) -> Values:
-        return _pick(outputs, first) - _pick(outputs, second)
+        if isinstance(outputs, np.ndarray):
+            return _pick(outputs, first) - _pick(outputs, second)
+        import torch
+
+        return self.pair_logits(outputs, torch.stack([first, second], 1))
+
+    def pair_logits(self, outputs: "Tensor", pair: "Tensor") -> "Tensor":
+        first, second = outputs.gather(1, pair).unbind(1)
+        return first - second
 
     def layer_gradient(self, slopes: "Tensor", f: "Tensor", pair: "Tensor") -> "Tensor":
         signed = slopes[:, None] * slopes.new_tensor([1, -1])
@@ -323,7 +331,7 @@ class UtilityHead(Head):
             return _grams(curvatures, f, pair[:, 0], K) + _grams(curvatures, f, pair[:, 1], K)
         # The Laplacian of the graph of duels, with an F x F block for each edge.
         edges = _grams(curvatures, f, pair[:, 0] * K + pair[:, 1], K * K).view(K, K, F, F)
-        laplacian = -(edges + edges.transpose(0, 1))
+        laplacian = (edges + edges.transpose(0, 1)).neg_()
         laplacian[range(K), range(K)] = -laplacian.sum(1)
         return laplacian.transpose(1, 2).reshape(1, K * F, K * F)
 
@@ -469,13 +477,14 @@ def _pick(outputs: Values, places: Values) -> Values:
 def _grams(weights: "Tensor", f: "Tensor", group: "Tensor", groups: int) -> "Tensor":
     """The sum of weight f f^T over the rows of each group: [groups, F, F]."""
     n, F = f.shape
-    grams, weighted = f.new_zeros(groups, F, F), weights[:, None] * f
+    grams = f.new_zeros(groups, F, F)
     counts = group.bincount(minlength=groups)
     present = counts.nonzero()[:, 0]
     if n * F * F < 20_000 * len(present):
         # Small groups: a matrix product for each would be all overhead.
-        return grams.index_add_(0, group, weighted[:, :, None] * f[:, None, :])
+        return grams.index_add_(0, group, (weights[:, None] * f)[:, :, None] * f[:, None, :])
     members = group.argsort(stable=True).split(counts[present].tolist())
     for index, rows in zip(present.tolist(), members, strict=True):
-        grams[index] = weighted[rows].T @ f[rows]
+        part = f.index_select(0, rows)
+        grams[index] = (weights[rows, None] * part).T @ part
     return grams

@@ -33,6 +33,10 @@ class Likelihood(ABC):
     def derivatives(self, logits: Values, outcome: Values) -> tuple[Values, Values]:
         """The loss's slope and Gauss-Newton curvature in each logit: [n] each."""
 
+    def mean_loss(self, logits: Values, outcome: Values, weight: Values) -> Values:
+        """The mean of `losses` times `weight` [n], for tensors."""
+        return (weight * self.losses(logits, outcome)).mean()
+
     def weighted(self, logits: Values, outcome: Values, weight: Values) -> tuple[Values, Values]:
         """`derivatives`, for rows that count as `weight` [n] votes."""
         slopes, curvatures = self.derivatives(logits, outcome)
@@ -50,6 +54,12 @@ class Logistic(Likelihood):
         from torch.nn.functional import softplus
 
         return softplus(logits) - outcome * logits
+
+    def mean_loss(self, logits: Values, outcome: Values, weight: Values) -> Values:
+        from torch.nn.functional import binary_cross_entropy_with_logits
+
+        # One node in the graph in place of five, which shows in a small network's steps.
+        return binary_cross_entropy_with_logits(logits, outcome, weight)
 
     def derivatives(self, logits: Values, outcome: Values) -> tuple[Values, Values]:
         probability = sigmoid(logits)

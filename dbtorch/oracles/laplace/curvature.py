@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +12,18 @@ _LARGEST_SOLVED = 192
 
 
 class Curvature(ABC):
+    _last: tuple[Tensor, Any] | None = None
+
+    @abstractmethod
+    def _factorised(self, penalty: Tensor) -> Any: ...
+
+    def _factors(self, penalty: Tensor) -> Any:
+        """They are the costly part, and one penalty serves several steps and the posterior."""
+        if self._last is None or not self._last[0].equal(penalty):
+            self._last = None  # frees them before the new ones are made
+            self._last = penalty, self._factorised(penalty)
+        return self._last[1]
+
     @abstractmethod
     def solver(self, penalty: Tensor) -> Callable[[Tensor], Tensor]:
         """Multiplies a layer [O, F] by the inverse."""
@@ -21,11 +33,11 @@ class Curvature(ABC):
         """Blocks R [G, Q, Q], where R R^T is the inverse."""
 
 
-@dataclass(frozen=True)
 class BlockCurvature(Curvature):
-    blocks: Tensor  # [G, Q, Q]
+    def __init__(self, blocks: Tensor) -> None:
+        self.blocks = blocks  # [G, Q, Q]
 
-    def _factors(self, penalty: Tensor) -> Tensor:
+    def _factorised(self, penalty: Tensor) -> Tensor:
         penalised = self.blocks.clone()
         penalised.diagonal(0, 1, 2).add_(penalty.reshape(penalised.shape[:2]))
         return cholesky(penalised)
@@ -47,14 +59,11 @@ class RowCurvature(Curvature):
 
     def __init__(self, rows: list[Tensor]) -> None:
         self.rows = [X if len(X) <= X.shape[1] else torch.linalg.qr(X, "r").R for X in rows]
-        self._last: tuple[Tensor, list[tuple[Tensor, Tensor]]] | None = None
 
-    def _factors(self, penalty: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def _factorised(self, penalty: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Each output's Z and L."""
-        if self._last is None or not self._last[0].equal(penalty):
-            scaled = [X * scale for X, scale in zip(self.rows, penalty.rsqrt(), strict=True)]
-            self._last = penalty, [(Z, cholesky(_plus_identity(Z @ Z.T))) for Z in scaled]
-        return self._last[1]
+        scaled = [X * scale for X, scale in zip(self.rows, penalty.rsqrt(), strict=True)]
+        return [(Z, cholesky(_plus_identity(Z @ Z.T))) for Z in scaled]
 
     def solver(self, penalty: Tensor) -> Callable[[Tensor], Tensor]:
         factors, scales = self._factors(penalty), penalty.rsqrt()

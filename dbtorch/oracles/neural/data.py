@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -63,9 +62,9 @@ class Batch:
         outputs = outputs_of(net, self.contexts, actions).to(self.outcome.dtype)
         return self.head.duel_logits(outputs, self.first, self.second)
 
-    def losses(self, net: nn.Module, likelihood: Likelihood) -> Tensor:
-        """Each duel's, times its weight: [B]."""
-        return self.weight * likelihood.losses(self.logits(net), self.outcome)
+    def loss(self, net: nn.Module, likelihood: Likelihood) -> Tensor:
+        """The mean of the duels' losses, each times its weight."""
+        return likelihood.mean_loss(self.logits(net), self.outcome, self.weight)
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.contexts, self.first, self.second, self.outcome, self.weight))
@@ -168,8 +167,10 @@ class Batches:
         # One copy for the pass is quicker than one for each batch.
         places = torch.from_numpy(np.concatenate(shares))
         ordered = self._whole.map(lambda tensor: tensor.index_select(0, places))
-        for start, stop in itertools.pairwise([0, *itertools.accumulate(map(len, shares))]):
-            yield ordered.map(operator.itemgetter(slice(start, stop)))
+        sizes = [len(share) for share in shares]
+        contexts, *others = (each(lambda x: x.split(sizes), part) for part in ordered)
+        for index, parts in enumerate(zip(*others, strict=True)):
+            yield Batch(ordered.head, each(operator.itemgetter(index), contexts), *parts)
 
 
 def largest_batch(inputs: Inputs) -> int:

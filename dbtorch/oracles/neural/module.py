@@ -26,17 +26,18 @@ class DuelHooks(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         descent = self.dbtorch_descent
-        loss = batch.losses(self, descent.likelihood).mean()
+        loss = batch.loss(self, descent.likelihood)
         if descent.optimizer in ("adam", "sgd"):
             return loss  # those two add the penalty as weight decay, which is quicker
-        given = descent.training.weight_decay
-        decay = given if descent.optimizer == "lbfgs" and given is not None else _decay(self)
+        decay = descent.l2 and _decay(self)
+        if descent.optimizer == "lbfgs" and descent.training.weight_decay is not None:
+            decay = descent.training.weight_decay
         if not decay:
             return loss
         return loss + decay * sum(weights.square().sum() for weights in trainable(self)) / 2
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        return batch.losses(self, self.dbtorch_descent.likelihood).mean()
+        return batch.loss(self, self.dbtorch_descent.likelihood)
 
     def configure_optimizers(self) -> Any:
         return optimizers_for(self, self.dbtorch_descent, _decay(self))
@@ -52,6 +53,18 @@ class DuelModule(DuelHooks, CandidateNet):
     def forward(self, contexts: Any, actions: Tensor | None = None) -> Tensor:
         """[B, O], or with `actions` [B, K, d], the rewards [B, K]."""
         return outputs_of(self.net, contexts, actions)
+
+    # These two do what the inherited ones would, and save a small network a tenth of each step.
+
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: optim.Optimizer) -> None:
+        for group in optimizer.param_groups:
+            for weights in group["params"]:
+                weights.grad = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The Trainer notes the name of each hook here, and torch would test it for being a weight.
+        is_plain = value is None or type(value) is str
+        (object.__setattr__ if is_plain else nn.Module.__setattr__)(self, name, value)
 
 
 def module_for(net: nn.Module, descent: Descent) -> DuelHooks:
@@ -119,7 +132,7 @@ class SolvedModule(LightningModule, CandidateNet):
         return loss
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        return batch.losses(self, self.posterior.likelihood).mean()
+        return batch.loss(self, self.posterior.likelihood)
 
     def on_train_end(self) -> None:
         self.history, self._solve = self._solve.finish(), None

@@ -30,7 +30,7 @@ def mean_loss(module: Any, batches: Batches) -> float:
         loss = DuelHooks.validation_step(module, batch.to(module.device), index)
         total += float(loss) * len(batch.outcome)
     for layer, mode in modes:
-        layer.training = mode
+        vars(layer)["training"] = mode
     return total / batches.examples.weight.sum()
 
 
@@ -183,6 +183,10 @@ class LossLog(Callback):
 
 class SingleRowBatchNorm(Callback):
     """One row has no spread, so batch normalisation takes its running statistics for it."""
+
+    @classmethod
+    def if_needed(cls, module: nn.Module) -> list[Callback]:
+        return [cls()] if any(isinstance(layer, _BatchNorm) for layer in module.modules()) else []
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._paused: list[nn.Module] = []

@@ -78,7 +78,7 @@ def fit_network(
     try:
         with _isolated() as scratch, callbacks_of_fit(training) as listed:
             stopping = HeldOutStopping(descent, data, scratch)
-            ours = [stopping, stopping.log_of_losses, SingleRowBatchNorm()]
+            ours = [stopping, stopping.log_of_losses, *SingleRowBatchNorm.if_needed(module)]
             trainer = _trainer(training, options, [*ours, *listed], device, scratch)
             with _compiled(module, compile_) as fitted:
                 _run(trainer, fitted, data)
@@ -268,7 +268,7 @@ def _isolated() -> Iterator[Path]:
 def _silence_hints() -> None:
     """Lightning's banners, and its advice on what is ours to decide. Its other warnings show."""
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    ours = "Checkpoint directory .* exists|GPU available but not used|.*returned `None`"
+    ours = "Checkpoint directory .* exists|GPU available but|You have overridden|.*returned `None`"
     warnings.filterwarnings("ignore", ours)
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"lightning\.")
     for part in ("pytorch", "fabric"):
