@@ -161,6 +161,17 @@ def test_a_frozen_encoder_is_sentence_transformers_and_stays_out_of_the_file(tmp
     np.testing.assert_allclose(unit, embed_texts(PROMPTS[:3], DEFAULT_MODEL), atol=1e-5)
 
 
+def test_the_planner_plans_on_a_frozen_encoder_as_on_its_encodings():
+    model = {"name": "pretrained", "frozen": True, "length": 12}
+    frozen, linear = (dbtorch.make_learner("planner", model=m) for m in (model, "linear"))
+    tokens = frozen.model.tokenizer().encode([PROMPTS[:100]], np.zeros((100, 0)))
+    first = dbtorch.run(dbtorch.make_env("labels", inputs=tokens, labels=LABELS[:100]), frozen)
+    encodings = frozen.oracle.inputs.encoder(tokens)
+    second = dbtorch.run(dbtorch.make_env("labels", inputs=encodings, labels=LABELS[:100]), linear)
+    assert frozen.policy_state()["plan"] is not None
+    assert first.regret == pytest.approx(second.regret, rel=0.02)
+
+
 def test_a_study_fine_tunes_a_folders_encoder(tmp_path):
     from transformers import BertConfig, BertModel
 

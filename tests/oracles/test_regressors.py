@@ -8,11 +8,19 @@ import pytest
 import skops.io
 from lightgbm import LGBMRegressor
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import (
+    BaggingRegressor,
+    ExtraTreesRegressor,
+    HistGradientBoostingRegressor,
+    VotingRegressor,
+)
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, SplineTransformer, StandardScaler
 from xgboost import XGBRegressor
 
 import dbtorch
@@ -137,3 +145,41 @@ def test_contexts_that_come_in_a_cycle_leave_the_fit_stable():
     for size in range(12, 400, 12):
         oracle = fit(oracle, duels[:size])
     assert np.ptp(oracle.predict(duels.rounds()), axis=1).max() < 0.5
+
+
+WRAPPED = {
+    "search": GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=2),
+    "target": TransformedTargetRegressor(Ridge()),
+    "voting": VotingRegressor([("a", Ridge()), ("b", Ridge())]),
+    "bagging": BaggingRegressor(Ridge(), 2, bootstrap=False),
+    "nested": make_pipeline("passthrough", make_pipeline(TransformedTargetRegressor(Ridge()))),
+}
+
+
+@pytest.mark.parametrize("head", ["utility", "embedding", "pairwise"])
+@pytest.mark.parametrize("name", WRAPPED)
+def test_a_wrapped_linear_regressor_predicts_what_the_plain_one_does(name, head):
+    duels, problem = simulated(head)[0], Problem(Ball(4) if head == "embedding" else Arms(4), 2)
+    plain, wrapped = (fit(build(one, problem, head), duels) for one in (Ridge(), WRAPPED[name]))
+    found, expected = (oracle.predict(duels.rounds()) for oracle in (wrapped, plain))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "is_additive"),
+    [
+        (KernelRidge(), True),
+        (HistGradientBoostingRegressor(max_depth=1), True),
+        (XGBRegressor(booster="gblinear", n_jobs=1), True),
+        (GridSearchCV(make_pipeline(SplineTransformer(), Ridge()), {}, cv=2), True),
+        (KernelRidge(kernel="rbf"), False),
+        (HistGradientBoostingRegressor(max_iter=10), False),
+        (LGBMRegressor(n_estimators=10, n_jobs=1, verbose=-1), False),
+        (ExtraTreesRegressor(3, max_features=1), False),
+        (KNeighborsRegressor(), False),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+@pytest.mark.parametrize("width", [1, 60])
+def test_only_a_regressor_that_adds_up_its_inputs_gets_products(estimator, is_additive, width):
+    assert build(estimator, Problem(Arms(3), width)).is_additive is is_additive
