@@ -16,4 +16,5 @@ gradient_clip_val: null # a number (at least 0)
 accumulate_grad_batches: null # a whole number (at least 1)
 accelerator: null # auto, cpu, gpu or cuda
 devices: null # a whole number (at most 1024) or a list
+num_nodes: null # a whole number (at least 1)
 strategy: null # auto, ddp, ddp_spawn, ddp_fork or ddp_notebook

@@ -101,7 +101,7 @@ def ask(
     else:
         asked = Prompts.blank(checked(count, Count, "--count"))
     _catch_up(study)
-    duels = ask_into_sheet(study._fitter, asked, count if prompts else None, out, hide_names)
+    duels = ask_into_sheet(study, asked, count if prompts else None, out, hide_names)
     is_named = not (hide_names or kind["space"])
     words = "first, second, tie or the winner's name" if is_named else "first, second or tie"
     _say(f"Wrote {many(len(duels), 'duel')} to {out}. Fill in `winner` with {words}.")
@@ -111,7 +111,7 @@ def tell(
     path: Path, sheet: Path, rater: str | None, outcomes: list[str], weight: str | None
 ) -> None:
     study = _open(path)
-    new, known, blank = tell_sheet(study._store, sheet, rater, outcomes, weight)
+    new, known, blank = tell_sheet(study, sheet, rater, outcomes, weight)
     _say(
         f"Stored {many(new, 'answer')} ({known:,} already known, {blank:,} left blank). "
         f"The study has {len(study):,}."

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,9 @@ from dbtorch.cli.training.composition import interpolated_keys, output_folders
 from dbtorch.cli.training.given import given_keys
 from dbtorch.cli.training.matching import affects_results, dotted, resumed
 from dbtorch.cli.training.run_config import RunConfig
+from dbtorch.core.processes import Processes
 from dbtorch.errors import DbtorchError, suggest, warn
-from dbtorch.oracles.training import LIGHTNING_OPTIONS
+from dbtorch.oracles.training import LIGHTNING_OPTIONS, Training
 from dbtorch.storage import State
 from dbtorch.storage.runs import CONFIG_FILE, StoredConfig
 
@@ -95,11 +97,13 @@ def task(config: DictConfig) -> float:
     try:
         given = given_keys(keys, typed, hydra_config)
         requested: State = {}
+        layout = {key: keys.get("trainer", {}).get(key) for key in ("num_nodes", "devices")}
+        processes = Training.of(layout).processes()
         if keys.get("resume") is True and not keys.get("overwrite") and not in_sweep:
-            keys, requested = _resumed(keys, given)
+            keys, requested = processes.on_main(partial(_resumed, keys, given))
         checked = RunConfig.checked(keys, interpolated_keys(config, hydra_config))
         checked.warn_of_unused_groups(typed)
-        return _run(checked, given, requested, in_sweep, subdir)
+        return _run(checked, given, requested, in_sweep, subdir, processes)
     except Exception as error:
         if in_sweep:
             # Hydra goes on with the other jobs, and ends on the first failure.
@@ -125,19 +129,25 @@ def _resumed(keys: State, given: set[str]) -> tuple[State, State]:
 
 
 def _run(
-    config: RunConfig, given: set[str], requested: State, in_sweep: bool, subdir: str | None
+    config: RunConfig,
+    given: set[str],
+    requested: State,
+    in_sweep: bool,
+    subdir: str | None,
+    processes: Processes,
 ) -> float:
     # Imported here, so that --help and a mistake needn't wait for them.
     from dbtorch.cli.training.job import Job
-    from dbtorch.cli.training.output import Output
-    from dbtorch.cli.training.plan import Plan, placed
+    from dbtorch.cli.training.output import NoOutput, Output
+    from dbtorch.cli.training.plan import Plan, placed_together
     from dbtorch.cli.training.sweep import Sweep
     from dbtorch.data.text.embedders import embedding_on
 
     sweep = Sweep(Path(config.out), subdir, config.overwrite) if in_sweep else None
     with embedding_on(config.device):
-        plan, folder = placed(Plan.of(config, given, requested), sweep)
-        return Job(plan, folder, Output(plan, folder, in_sweep)).run()
+        plan, folder = placed_together(Plan.of(config, given, requested), sweep, processes)
+        output: Any = Output(plan, folder, in_sweep) if processes.is_main else NoOutput()
+        return Job(plan, folder, output, processes).run()
 
 
 def _parsable(argument: str) -> str:

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -30,6 +30,10 @@ class Processes:
         """Each process's `value`, in the order of their ranks."""
         return [value]
 
+    def on_main(self, function: Callable[[], T]) -> T:
+        """What `function` gives in the main process, which alone calls it. A refusal ends all."""
+        return function()
+
 
 @dataclass
 class LaunchedProcesses(Processes):
@@ -48,6 +52,16 @@ class LaunchedProcesses(Processes):
         values = [value] * self.environment.world_size()
         torch.distributed.all_gather_object(values, value)
         return values
+
+    def on_main(self, function: Callable[[], T]) -> T:
+        result: Any = None
+        try:
+            result = function() if self.is_main else None
+        except (DbtorchError, OSError) as error:
+            result = error
+        if isinstance(result := self.broadcast(result), Exception):
+            raise result
+        return result
 
 
 def join_processes(nodes: int | None, devices: Any) -> Processes:

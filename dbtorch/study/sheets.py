@@ -7,16 +7,17 @@ import pandas as pd
 
 from dbtorch.errors import warn
 from dbtorch.study import asking
-from dbtorch.study.fitting import Fitter
 from dbtorch.study.prompts import Prompts
 from dbtorch.study.records import Duel
+from dbtorch.study.study import Study
 from dbtorch.study.tables import setting_cells, write_table
 
 
 def ask_into_sheet(
-    fitter: Fitter, prompts: Prompts, count: int | None, path: Path, hide_names: bool
+    study: Study, prompts: Prompts, count: int | None, path: Path, hide_names: bool
 ) -> list[Duel]:
     """Ask the questions and write them as a sheet. If that fails, no duel is stored."""
+    fitter = study._fitter
 
     def deliver(duels: Sequence[Duel], places: Sequence[int]) -> None:
         chosen = prompts.take(places)

@@ -14,7 +14,8 @@ from dbtorch.data.io.reading import read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.outcomes import read_outcomes
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.study.store import DuelRow, Store
+from dbtorch.study.store import DuelRow
+from dbtorch.study.study import Study
 from dbtorch.study.tables import (
     OWN_COLUMNS,
     lengths_in,
@@ -23,10 +24,10 @@ from dbtorch.study.tables import (
 
 
 def tell_sheet(
-    store: Store, path: Path, rater: str | None, outcomes: Sequence[str], weight: str | None
+    study: Study, path: Path, rater: str | None, outcomes: Sequence[str], weight: str | None
 ) -> tuple[int, int, int]:
     """Store all of a sheet's answers, or none. Returns the counts of new, known and blank ones."""
-    table = read_table(path, OWN_COLUMNS)
+    store, table = study._store, read_table(path, OWN_COLUMNS)
     ids, winner = table.texts(table.column("id")), table.column("winner")
     answered = (table.texts(winner) != "").to_numpy()
     table, ids = table.take(answered), ids[answered]

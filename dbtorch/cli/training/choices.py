@@ -34,6 +34,7 @@ _COMMON_LIGHTNING_OPTIONS = (
     "accumulate_grad_batches",
     "accelerator",
     "devices",
+    "num_nodes",
     "strategy",
 )
 

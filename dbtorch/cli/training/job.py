@@ -2,6 +2,9 @@
 
 import signal
 import time
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from dbtorch import storage
@@ -11,6 +14,7 @@ from dbtorch.cli.training.output import Output
 from dbtorch.cli.training.plan import Plan
 from dbtorch.cli.training.signals import awaits_requeue, deferred_signals
 from dbtorch.cli.training.summary import record_of, summarise
+from dbtorch.core.processes import Processes
 from dbtorch.errors import Terminated
 from dbtorch.learners import OracleLearner
 from dbtorch.loop import Simulation
@@ -21,25 +25,33 @@ CHECKPOINT_SECONDS = 60
 
 
 class Job:
-    """All the seeds of one config. It reads `folder`, and writes only through `output`."""
+    """All the seeds of one config. It writes only through `output`.
 
-    def __init__(self, plan: Plan, folder: RunFolder, output: Output) -> None:
+    Each of the `processes` plays the whole job, and only the main one reads `folder`.
+    """
+
+    def __init__(self, plan: Plan, folder: RunFolder, output: Output, processes: Processes) -> None:
         self.config, self.env, self.horizon = plan.config, plan.env, plan.horizon
-        self.folder, self.output = folder, output
+        self.folder, self.output, self.processes = folder, output, processes
         self.policies = self.config.make_policies()
         self.learner = self.config.make_learner(folder.path / "lightning")
 
     def run(self) -> float:
         """Play what is left of the job, and return its mean regret."""
-        with self.output.claimed():
-            if has_earlier_defaults(self.folder.config()):
-                self.output.say("This run began under earlier defaults, and keeps them.")
-            if summary := self.folder.summary():
+        with ExitStack() as claim:
+            if summary := self.processes.on_main(partial(self._begin, claim)):
                 self.output.say("Already finished, so not run again.")
             else:
                 summary = self._play_seeds()
         self.output.say_results(summary)
         return summary["regret"]
+
+    def _begin(self, claim: ExitStack) -> dict[str, Any] | None:
+        """Take the folder. Returns the summary, if the job has already finished."""
+        claim.enter_context(self.output.claimed())
+        if has_earlier_defaults(self.folder.config()):
+            self.output.say("This run began under earlier defaults, and keeps them.")
+        return self.folder.summary()
 
     def _play_seeds(self) -> dict[str, Any]:
         config = self.config
@@ -54,7 +66,8 @@ class Job:
         self.output.progress((seed - self.config.seed) * self.horizon + played)
 
     def _record(self, seed: int) -> State:
-        saved, save = self.folder.checkpoint(seed), self.output.save_checkpoint
+        saved = self.processes.on_main(partial(self.folder.checkpoint, seed))
+        save = self.output.save_checkpoint
         if "record" in saved:
             self._progress(seed, self.horizon)
             return saved["record"]
@@ -84,7 +97,9 @@ class Job:
         output, logged, saved_at = self.output, 0, time.monotonic()
         oracle = getattr(self.learner, "oracle", None)
         for event in simulation.play():
-            if received:
+            # All processes must stop at the same point, whichever of them got the signal.
+            if signals := list(chain(*self.processes.gather(list(received)))):
+                received += [] if received else signals
                 return
             played = simulation.played
             self._progress(seed, played)

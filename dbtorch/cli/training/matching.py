@@ -159,6 +159,8 @@ def resumed(keys: State, given: Collection[str], stored: StoredConfig) -> State:
             for option, part in chosen.items()
             if (key := f"{group}.{option}") in given and not _was_asked(stored, key, part)
         }
+        # The launcher that started a run may not be the one that resumes it.
+        value = {option: part for option, part in value.items() if option != "num_nodes"}
         merged[group] = _merged(copy.deepcopy(defaults_of(group, name)) | value, own)
     return merged
 

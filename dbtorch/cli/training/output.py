@@ -1,8 +1,8 @@
 """All that a job writes or prints while it runs. The job itself only plays, and reads."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -75,3 +75,10 @@ class Output:
         self.bar.close()
         how = "Run the sweep again" if self.in_sweep else f"Add resume=true out={self.folder.path}"
         print(f"Stopped at round {played:,} of seed {seed}. {how} to go on.", file=sys.stderr)
+
+
+class NoOutput:
+    """In place of `Output`, for each process of a run but the main one."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return lambda *_, **__: nullcontext()

@@ -10,6 +10,7 @@ from dbtorch.cli.training.folder import RunFolder
 from dbtorch.cli.training.matching import affects_results, dotted, inherited, with_values
 from dbtorch.cli.training.run_config import RunConfig
 from dbtorch.cli.training.sweep import Sweep
+from dbtorch.core.processes import Processes
 from dbtorch.data.text.embedders import as_option
 from dbtorch.data.text.tokens import Tokenizer
 from dbtorch.envs.base import Environment
@@ -64,6 +65,21 @@ class Plan:
         config = self.config
         learner = config.make_learner(Path(config.out, "lightning"))
         Simulation(self.env, learner, self.horizon, config.seed, config.make_policies())
+
+
+def placed_together(
+    plan: Plan, sweep: Sweep | None, processes: Processes
+) -> tuple[Plan, RunFolder]:
+    """The main process finds the folder, which the others' machines may not be able to see."""
+    plans = [plan]
+
+    def place() -> tuple[RunConfig, StoredConfig, RunFolder]:
+        plans[0], folder = placed(plan, sweep)
+        return plans[0].config, plans[0].stored, folder
+
+    config, stored, folder = processes.on_main(place)
+    is_at_hand = processes.is_main or config.env == plan.config.env
+    return Plan(config, stored, plans[0].env if is_at_hand else config.make_env()), folder
 
 
 def placed(plan: Plan, sweep: Sweep | None) -> tuple[Plan, RunFolder]:
