@@ -96,7 +96,9 @@ def test_no_modules_import_each_other():
 
 
 def test_no_package_uses_anothers_private_names():
-    assert foreign_private_uses(read_modules()) == []
+    modules = read_modules()
+    del modules["dbtorch.core.compiling"]  # it extends numba's cache, so numba's version is capped
+    assert foreign_private_uses(modules) == []
 
 
 def test_lazy_imports_and_those_for_types_make_circles():

@@ -11,15 +11,10 @@ from dbtorch.core.devices import to_array
 from dbtorch.core.duels import Duels
 from dbtorch.errors import DbtorchError
 from dbtorch.oracles.laplace.layer import LaplaceLayer
-from dbtorch.oracles.tensors import TensorInputs
+from dbtorch.oracles.tensors import TensorInputs, joined
 from dbtorch.oracles.torch_oracle import History, Solve
 from dbtorch.stats.likelihoods import Likelihood
 from dbtorch.storage import State
-
-
-def joined(contexts: Tensor, actions: Tensor) -> Tensor:
-    """Each action after its round's context: [B, D] and [B, K, d] -> [B, K, D + d]."""
-    return torch.cat([contexts[:, None].expand(-1, actions.shape[1], -1), actions], 2)
 
 
 class FeatureMap(nn.Module):

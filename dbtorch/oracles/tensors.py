@@ -109,3 +109,8 @@ class TensorInputs(Inputs):
     def _table(self, contexts: Contexts, pair: np.ndarray, *numbers: np.ndarray) -> DuelTable:
         columns = pair, *(np.asarray(column, float) for column in numbers)
         return DuelTable(contexts, *(to_tensor(column, self.device) for column in columns))
+
+
+def joined(contexts: Tensor, actions: Tensor) -> Tensor:
+    """Each action after its round's context: [B, D] and [B, K, d] -> [B, K, D + d]."""
+    return torch.cat([contexts[:, None].expand(-1, actions.shape[1], -1), actions], 2)

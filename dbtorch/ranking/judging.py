@@ -12,9 +12,9 @@ from dbtorch.data.votes.verdicts import read_verdicts
 from dbtorch.errors import DbtorchError
 from dbtorch.ranking import agreement
 from dbtorch.ranking.covariates import Covariates, unnamed_clusters
-from dbtorch.ranking.ratings import Z_95
 from dbtorch.ranking.reliability import Reliabilities
 from dbtorch.ranking.results import Ranking, Rater
+from dbtorch.stats.gaussian import Z_95
 
 
 def raters_of(

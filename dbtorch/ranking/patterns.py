@@ -5,8 +5,8 @@ from scipy.special import bdtrc
 
 from dbtorch.data.votes.log import Votes
 from dbtorch.data.votes.tallies import Tally, count_pairs
-from dbtorch.ranking.ratings import Z_95
 from dbtorch.ranking.results import FirstAdvantage
+from dbtorch.stats.gaussian import Z_95
 
 LEVEL = 0.05
 MAX_CYCLES = 10

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy  # whose packages load on first use
-from scipy.special import ndtri
 
 from dbtorch.data.votes.tallies import Tally
 
-Z_95 = float(ndtri(0.975))
 # The Elo scale: 400 points are odds of ten to one.
 MEAN_RATING = 1000
 POINTS_PER_LOGIT = 400 / np.log(10)

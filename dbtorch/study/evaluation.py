@@ -11,7 +11,7 @@ from scipy.special import expit
 from dbtorch.core.duels import Rounds
 from dbtorch.data.text.embedders import embedding_on
 from dbtorch.errors import DbtorchError, suggest, warn
-from dbtorch.ranking.ratings import Z_95
+from dbtorch.stats.gaussian import Z_95
 from dbtorch.study.fitting import Fitter, taught
 from dbtorch.study.questions import EncodedQuestions, Question
 from dbtorch.study.store import ASKED, QUESTION_COLUMNS, Store

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy  # whose packages load on first use
 
+from dbtorch.stats.gaussian import probit_factor
 from dbtorch.stats.likelihoods import LOGISTIC
 from dbtorch.stats.newton import logistic_mode
 
@@ -80,11 +81,6 @@ def basis_rows(count: int) -> np.ndarray:
 def _root(covariance: np.ndarray, amplitude: float) -> np.ndarray:
     """Cholesky's factor. A duel that was played twice would make the matrix singular."""
     return np.linalg.cholesky(covariance + _JITTER * amplitude**2 * np.eye(len(covariance)))
-
-
-def _moderation(variances: np.ndarray) -> np.ndarray:
-    """MacKay's k: for a normal logit, the mean of sigmoid(logit) is about sigmoid(k * mean)."""
-    return 1 / np.sqrt(1 + np.pi / 8 * variances.clip(0))
 
 
 def log_evidence(
@@ -163,7 +159,7 @@ class Process:
         softening = np.ones(len(design))
         for _ in range(REFINEMENTS):
             variances = np.sum(scipy.linalg.solve_triangular(root, design.T, lower=True) ** 2, 0)
-            softening = np.sqrt(softening * _moderation(variances))
+            softening = np.sqrt(softening * probit_factor(variances))
             softened = design * softening[:, None], duels.outcome, duels.weight / softening
             weights, root, _ = logistic_mode(*softened, weights)
         learned = identity - scipy.linalg.cho_solve((root, True), identity)
@@ -185,7 +181,7 @@ class Process:
         cross = self.kernel.between_duels(sides, self.basis)
         carried = np.hstack([-cross @ self.explained, np.eye(len(sides))])
         covariance = self.kernel.between_duels(sides, sides) - cross @ self.explained @ cross.T
-        moderated = cross @ self.weights * _moderation(covariance.diagonal())
+        moderated = cross @ self.weights * probit_factor(covariance.diagonal())
         noise = 2 + 2 * np.cosh(moderated.clip(-20, 20))
         learned = carried.T @ np.linalg.solve(covariance + np.diag(noise), carried)
         explained = scipy.linalg.block_diag(self.explained, np.zeros_like(covariance)) + learned

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtr
 
+from dbtorch.stats.gaussian import expected_best
 from dbtorch.tuning.space import Choice, Space
 
 # Points [N, d] -> the mean [N] and covariance [N, N] of their utilities.
@@ -41,19 +41,6 @@ def near(
     is_choice = np.array([isinstance(one, Choice) for one in space.settings.values()])
     redrawn = np.where(rng.random(shape) < 1 / (1 + len(space)), rng.random(shape), points)
     return np.concatenate([centres, space.snapped(np.where(is_choice, redrawn, moved))])
-
-
-def gap_deviations(covariance: np.ndarray) -> np.ndarray:
-    """The standard deviation of each difference of two utilities: [N, N]."""
-    variances = covariance.diagonal()
-    return np.sqrt(np.maximum(variances[:, None] + variances - 2 * covariance, 0))
-
-
-def expected_best(mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """EUBO: the expected higher utility of each two points, [N, N]."""
-    gaps, deviations = mean[:, None] - mean, gap_deviations(covariance) + 1e-12
-    z = gaps / deviations
-    return mean + gaps * ndtr(z) + deviations * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
 
 
 def best_pair(posterior: JointPosterior, pool: np.ndarray) -> np.ndarray:

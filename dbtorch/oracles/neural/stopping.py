@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer, callbacks
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from dbtorch.oracles.neural.callbacks import AVERAGING, has_any
 from dbtorch.oracles.neural.data import Batches, DuelData
@@ -19,6 +18,7 @@ from dbtorch.oracles.training import Descent
 PATIENCE_STEPS = 30
 # In the held-out duels' summed loss. Less is noise.
 USEFUL_GAIN = 0.1
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 @torch.no_grad()
@@ -186,14 +186,14 @@ class SingleRowBatchNorm(Callback):
 
     @classmethod
     def if_needed(cls, module: nn.Module) -> list[Callback]:
-        return [cls()] if any(isinstance(layer, _BatchNorm) for layer in module.modules()) else []
+        return [cls()] if any(isinstance(layer, _BATCH_NORMS) for layer in module.modules()) else []
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._paused: list[nn.Module] = []
         self._handles = [
             handle
             for layer in module.modules()
-            if isinstance(layer, _BatchNorm)
+            if isinstance(layer, _BATCH_NORMS)
             for handle in (
                 layer.register_forward_pre_hook(self._pause),
                 layer.register_forward_hook(self._resume),

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from dbtorch.core.contexts import each
 from dbtorch.oracles.inputs import Setup
-from dbtorch.oracles.linear import joined
+from dbtorch.oracles.tensors import joined
 
 ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
 
