@@ -25,8 +25,8 @@ def test_a_loaded_policy_recommends_the_same(tmp_path, model):
 
 
 def test_the_users_code_is_passed_in_and_never_imported(tmp_path):
-    recipe = {"name": "custom", "net": {"_target_": "torch.nn.Linear", "bias": False}}
-    (policy := trained(recipe)).save(tmp_path)
+    config = {"name": "custom", "net": {"_target_": "torch.nn.Linear", "bias": False}}
+    (policy := trained(config)).save(tmp_path)
     with pytest.raises(DbtorchError, match="net="):
         dbtorch.load_policy(tmp_path)
     loaded = dbtorch.load_policy(tmp_path, net=nn.Linear)

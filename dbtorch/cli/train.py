@@ -34,7 +34,7 @@ from dbtorch.storage import State
 from dbtorch.storage.runs import CONFIG_FILE, StoredConfig
 
 _PATH_KEYS = ("out", "env.path", "env.join", "model.hypotheses", "model.source")
-_RECIPE_KEYS = ("model.estimator.", "model.optimizer.", "trainer.scheduler.")
+_TARGET_KEYS = ("model.estimator.", "model.optimizer.", "trainer.scheduler.")
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
 
 
@@ -139,13 +139,13 @@ def _run(
     # Imported here, so that --help and a mistake needn't wait for them.
     from dbtorch.cli.training.job import Job
     from dbtorch.cli.training.output import NoOutput, Output
-    from dbtorch.cli.training.plan import Plan, placed_together
-    from dbtorch.cli.training.sweep import Sweep
+    from dbtorch.cli.training.plan import JobPlan, placed_together
+    from dbtorch.cli.training.sweep import SweepFolder
     from dbtorch.data.text.embedders import embedding_on
 
-    sweep = Sweep(Path(config.out), subdir, config.overwrite) if in_sweep else None
+    sweep = SweepFolder(Path(config.out), subdir, config.overwrite) if in_sweep else None
     with embedding_on(config.device):
-        plan, folder = placed_together(Plan.of(config, given, requested), sweep, processes)
+        plan, folder = placed_together(JobPlan.of(config, given, requested), sweep, processes)
         output: Any = Output(plan, folder, in_sweep) if processes.is_main else NoOutput()
         return Job(plan, folder, output, processes).run()
 
@@ -193,7 +193,7 @@ def _explained(error: Exception, arguments: Sequence[str]) -> str:
         key = found[1]
         if choices_of(key):
             return f"{key} is added with a plus: +{key}=..."
-        if key.removeprefix("trainer.") in LIGHTNING_OPTIONS or key.startswith(_RECIPE_KEYS):
+        if key.removeprefix("trainer.") in LIGHTNING_OPTIONS or key.startswith(_TARGET_KEYS):
             return f"{key} is added with a plus: +{key}=..."
         if re.match(r"(model\.net|env|learner)\.", key) and any("custom" in a for a in arguments):
             return f"Unknown key '{key}'. To pass it to your own class, write +{key}=..."

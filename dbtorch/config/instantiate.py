@@ -1,4 +1,4 @@
-"""Recipes: Hydra's way of writing a call as a mapping of its `_target_` and its arguments."""
+"""Building an object from its config: as in Hydra, a mapping of `_target_` and arguments."""
 
 import functools
 import inspect
@@ -26,19 +26,19 @@ def import_target(target: str, key: str) -> Any:
         ) from None
 
 
-def as_recipe(choice: Any) -> Mapping[str, Any]:
-    """A mapping as it is. A class, function or dotted path becomes a recipe with no arguments."""
+def as_config(choice: Any) -> Mapping[str, Any]:
+    """A mapping as it is. A class, function or dotted path becomes a config with no arguments."""
     return choice if isinstance(choice, Mapping) else {"_target_": choice}
 
 
-def target_of(recipe: Mapping[str, Any], key: str) -> Callable[..., Any]:
-    """The class or function that `recipe` calls. Errors name the config key `key`."""
-    if (target := recipe.get("_target_")) is None:
+def target_of(config: Mapping[str, Any], key: str) -> Callable[..., Any]:
+    """The class or function that `config` calls. Errors name the config key `key`."""
+    if (target := config.get("_target_")) is None:
         raise DbtorchError(f"{key} needs your class: add {key}._target_=my_pkg.Name.")
     if not callable(target) and not callable(
         target := import_target(str(target), f"{key}._target_")
     ):
-        raise DbtorchError(f"{key}._target_={recipe['_target_']} isn't a class or a function.")
+        raise DbtorchError(f"{key}._target_={config['_target_']} isn't a class or a function.")
     return target
 
 
@@ -50,19 +50,19 @@ def parameters_of(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]
         return {}
 
 
-def prepare(recipe: Mapping[str, Any], key: str) -> functools.partial[Any]:
-    """The target with its arguments bound. Nested recipes are built unless `_recursive_` is off."""
-    target = target_of(recipe, key)
+def prepare(config: Mapping[str, Any], key: str) -> functools.partial[Any]:
+    """The target with its arguments bound. Nested configs are built unless `_recursive_` is off."""
+    target = target_of(config, key)
     special = ("_target_", "_partial_", "_recursive_", "_convert_")
-    arguments = {name: value for name, value in recipe.items() if name not in special}
-    if recipe.get("_recursive_", True):
+    arguments = {name: value for name, value in config.items() if name not in special}
+    if config.get("_recursive_", True):
         arguments = _built(arguments, key)
     return functools.partial(target, *arguments.pop("_args_", ()), **arguments)
 
 
-def instantiate(recipe: Mapping[str, Any], key: str, /, *args: Any, **given: Any) -> Any:
-    """Call the recipe's target with its own arguments, and with `args` and `given` as well."""
-    call = prepare(recipe, key)
+def instantiate(config: Mapping[str, Any], key: str, /, *args: Any, **given: Any) -> Any:
+    """Call the config's target with its own arguments, and with `args` and `given` as well."""
+    call = prepare(config, key)
     arguments = call.keywords | given
     try:
         inspect.signature(call.func).bind(*call.args, *args, **arguments)

@@ -7,7 +7,7 @@ from dbtorch.core.duels import Duels
 from dbtorch.storage import State
 
 
-class Column:
+class GrowingArray:
     """An array to append rows to. It is resized in place if possible, to avoid a second copy."""
 
     def __init__(self, rows: np.ndarray) -> None:
@@ -47,8 +47,8 @@ class Buffer:
     def __init__(self) -> None:
         self.start = 0  # the first round that isn't forgotten
         self.end = 0  # the number of rounds so far
-        self._columns: dict[str, Column] = {}
-        self._contexts: dict[str, Column] = {}
+        self._columns: dict[str, GrowingArray] = {}
+        self._contexts: dict[str, GrowingArray] = {}
 
     def add(self, duels: Duels) -> None:
         """Take `duels` as the next rounds."""
@@ -69,7 +69,7 @@ class Buffer:
                 if name in columns:
                     columns[name].append(rows)
                 else:
-                    columns[name] = Column(rows)
+                    columns[name] = GrowingArray(rows)
 
     def _table(self) -> State:
         """`round`, `contexts`, `first`, `second`, `outcome` and any `weight`. Empty if no duels."""

@@ -84,7 +84,9 @@ def rebuild_learner(description: State, net: Any = None, own: Learner | None = N
         raise DbtorchError("This was saved with your own learner. Pass a new one as `learner=`.")
     own = copy.deepcopy(own)
     if isinstance(own, OracleLearner) and "model" in description:
-        parts = _made_whole(description, make_model(own.model).own_code() if net is None else net)
+        parts = _made_whole(
+            description, make_model(own.model).custom_code() if net is None else net
+        )
         own.model, own.schedule, own.trainer = (parts[key] for key in _ORACLE_PARTS)
         own.device = description.get("device", "auto") if own.device == "auto" else own.device
     return own
@@ -100,4 +102,4 @@ def _made_whole(description: State, net: Any) -> State:
         raise DbtorchError("This file names code to run, so dbtorch didn't write it as it is.")
     kind: Any = MODELS.factory(model["name"])
     assert issubclass(kind, Model)
-    return description | {"model": make_model(kind.with_own_code(model, net))}
+    return description | {"model": make_model(kind.with_custom_code(model, net))}

@@ -104,7 +104,7 @@ class FinitePosterior(TorchPosterior):
         self.log_losses = self.losses.new_tensor(state["log_losses"])
 
 
-class AffineHypotheses(FinitePosterior):
+class AffineMaps(FinitePosterior):
     """`maps` is [N, O, D + 1], with the constant last."""
 
     maps: Tensor
@@ -119,7 +119,7 @@ class AffineHypotheses(FinitePosterior):
         return contexts @ self.maps[index, :, :-1].T + self.maps[index, :, -1]
 
 
-class FunctionHypotheses(FinitePosterior):
+class Functions(FinitePosterior):
     """Functions in numpy: of contexts, giving [B, O], or of contexts and actions, giving [B]."""
 
     def __init__(

@@ -30,7 +30,7 @@ Layout = Literal["dense", "by_output", "diagonal"]
 _LARGEST_MARGIN = 0.99
 
 
-class Uncertainty(Protocol):
+class OutputSpread(Protocol):
     """Of the outputs in B rounds: [B, O, O] and [B, O]."""
 
     def covariance(self, rounds: Rounds) -> np.ndarray: ...
@@ -92,7 +92,7 @@ class Head(ABC):
         utilities: Any = self.utilities(outputs[:, None], rounds)
         return utilities.mT - utilities
 
-    def logit_variances(self, posterior: Uncertainty, rounds: Rounds) -> np.ndarray:
+    def logit_variances(self, posterior: OutputSpread, rounds: Rounds) -> np.ndarray:
         """[B, K, K]."""
         covariance = posterior.covariance(rounds)
         if (features := self.action_features(rounds)) is not None:
@@ -236,7 +236,7 @@ class PairwiseHead(Head):
         upper = self._upper(outputs)
         return upper - upper.mT
 
-    def logit_variances(self, posterior: Uncertainty, rounds: Rounds) -> np.ndarray:
+    def logit_variances(self, posterior: OutputSpread, rounds: Rounds) -> np.ndarray:
         upper = self._upper(posterior.variances(rounds))
         return upper + upper.mT
 

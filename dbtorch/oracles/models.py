@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from dbtorch.config.instantiate import as_recipe, instantiate, is_storable, target_of
+from dbtorch.config.instantiate import as_config, instantiate, is_storable, target_of
 from dbtorch.config.options import Count, Positive
 from dbtorch.config.registry import Registry
 from dbtorch.core.actions import HeadName, Problem
@@ -74,12 +74,12 @@ class Model(ABC):
         """The name and options that a file may hold. Code is left out."""
         return {key: value for key, value in MODELS.describe(self).items() if is_storable(value)}
 
-    def own_code(self) -> Any:
-        """What `describe` leaves out, and `with_own_code` needs."""
+    def custom_code(self) -> Any:
+        """What `describe` leaves out, and `with_custom_code` needs."""
         return None
 
     @classmethod
-    def with_own_code(cls, description: State, net: Any) -> State:
+    def with_custom_code(cls, description: State, net: Any) -> State:
         """`describe`'s result made whole, with what the user passed as `net=`."""
         return description
 
@@ -182,7 +182,7 @@ class FiniteClass(TorchModel):
     hypotheses: Any = None
 
     def build_seeded(self, setup: Setup) -> Oracle:
-        from dbtorch.oracles.finite import AffineHypotheses, FunctionHypotheses
+        from dbtorch.oracles.finite import AffineMaps, Functions
 
         hypotheses = _listed(
             setup.problem.hypotheses if self.hypotheses is None else self.hypotheses
@@ -194,9 +194,9 @@ class FiniteClass(TorchModel):
             )
         likelihood = LIKELIHOODS["square" if self.loss == "auto" else self.loss]
         if isinstance(hypotheses, list):
-            return _solved(setup, FunctionHypotheses(setup, likelihood, hypotheses))
+            return _solved(setup, Functions(setup, likelihood, hypotheses))
         setup = setup.for_linear_model()
-        return _solved(setup, AffineHypotheses(setup, likelihood, hypotheses))
+        return _solved(setup, AffineMaps(setup, likelihood, hypotheses))
 
     def error_rate(self, delta: float, n: int, capacity: int, context_dim: int) -> float:
         return math.log(capacity / delta) / n
@@ -206,11 +206,11 @@ class FiniteClass(TorchModel):
         listed = _listed(self.hypotheses)
         return super().describe() | {"hypotheses": [] if isinstance(listed, list) else listed}
 
-    def own_code(self) -> Any:
+    def custom_code(self) -> Any:
         return self.hypotheses
 
     @classmethod
-    def with_own_code(cls, description: State, net: Any) -> State:
+    def with_custom_code(cls, description: State, net: Any) -> State:
         return description if net is None else description | {"hypotheses": net}
 
 
@@ -448,7 +448,7 @@ class Pretrained(Network):
 
 @dataclass(frozen=True)
 class Custom(Network):
-    """`net` is a network or an `Oracle`: its class, an instance to copy, or a recipe."""
+    """`net` is a network or an `Oracle`: its class, an instance to copy, or its config."""
 
     optimizer: Optimizer = "adam"
     net: Any = None
@@ -456,17 +456,17 @@ class Custom(Network):
     learning_rate: ClassVar[float] = 0.01
 
     def __post_init__(self) -> None:
-        if as_recipe(self.net).get("_target_") is None:
+        if as_config(self.net).get("_target_") is None:
             raise DbtorchError("model=custom needs a network: add model.net._target_=my_pkg.Net.")
 
     def build(self, setup: Setup) -> Oracle:
-        recipe = as_recipe(self.net)
-        if isinstance(target := recipe["_target_"], Oracle):
+        config = as_config(self.net)
+        if isinstance(target := config["_target_"], Oracle):
             oracle = copy.deepcopy(target)
-        elif isinstance(target := target_of(recipe, "model.net"), type) and issubclass(
+        elif isinstance(target := target_of(config, "model.net"), type) and issubclass(
             target, Oracle
         ):
-            oracle = instantiate(recipe, "model.net")
+            oracle = instantiate(config, "model.net")
         else:
             return super().build(setup)
         unused = self.given_keys("loss", "l2", "optimizer") + setup.training.given_keys()
@@ -481,28 +481,28 @@ class Custom(Network):
         from dbtorch.oracles.neural.custom import custom_oracle
 
         given = self.given_keys("loss", "optimizer") + setup.training.given_keys()
-        return custom_oracle(as_recipe(self.net), setup, _descent(self, setup), given)
+        return custom_oracle(as_config(self.net), setup, _descent(self, setup), given)
 
     def describe(self) -> State:
-        """An argument that holds code is kept as a recipe with no target."""
+        """An argument that holds code is kept as a config with no `_target_`."""
         arguments = {
             key: value if is_storable(value) else {"_target_": None}
-            for key, value in as_recipe(self.net).items()
+            for key, value in as_config(self.net).items()
         }
         return super().describe() | {"net": {"_recursive_": True} | arguments | {"_target_": None}}
 
-    def own_code(self) -> Any:
+    def custom_code(self) -> Any:
         return self.net
 
     @classmethod
-    def with_own_code(cls, description: State, net: Any) -> State:
+    def with_custom_code(cls, description: State, net: Any) -> State:
         if net is None:
             raise DbtorchError("This was saved with your own network. Pass its class as `net=`.")
         stored = description["net"] | {"_target_": None}
         if not isinstance(net, Mapping | str | type) and hasattr(net, "__dict__"):
             # An instance, or a function that builds all of it, may need none of the arguments.
             stored = {k: v for k, v in stored.items() if v != {"_target_": None}}
-        given = as_recipe(net)
+        given = as_config(net)
         for key, value in stored.items():
             if stored["_recursive_"] and key not in given and not is_storable({key: value}):
                 raise DbtorchError(
@@ -514,7 +514,7 @@ class Custom(Network):
 
 @dataclass(frozen=True)
 class Sklearn(Model):
-    """`estimator` is any scikit-learn regressor: its class, an instance to clone, or a recipe.
+    """`estimator` is any scikit-learn regressor: its class, an instance to clone, or its config.
 
     `copies` of it are fitted to resampled duels, `sweeps` times an epoch.
     """
@@ -524,7 +524,7 @@ class Sklearn(Model):
     sweeps: Count = 2
 
     def __post_init__(self) -> None:
-        if as_recipe(self.estimator).get("_target_") is None:
+        if as_config(self.estimator).get("_target_") is None:
             raise DbtorchError(
                 "model=sklearn needs a regressor: add, for example, "
                 "model.estimator._target_=sklearn.ensemble.ExtraTreesRegressor."
@@ -535,7 +535,7 @@ class Sklearn(Model):
 
     def _built(self) -> Any:
         if isinstance(self.estimator, Mapping | str | type):
-            return instantiate(as_recipe(self.estimator), "model.estimator")
+            return instantiate(as_config(self.estimator), "model.estimator")
         return self.estimator
 
     def build(self, setup: Setup) -> Oracle:
@@ -549,11 +549,11 @@ class Sklearn(Model):
 
         return super().describe() | {"estimator": estimators.describe(self._built())}
 
-    def own_code(self) -> Any:
+    def custom_code(self) -> Any:
         return self.estimator
 
     @classmethod
-    def with_own_code(cls, description: State, net: Any) -> State:
+    def with_custom_code(cls, description: State, net: Any) -> State:
         from dbtorch.storage import estimators
 
         if description["estimator"] is not None:

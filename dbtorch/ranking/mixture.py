@@ -7,7 +7,7 @@ from dbtorch.solvers.arms import equilibrium, solve
 # A preference smaller than this is rounding error, and the pair is even.
 _EVEN = 1e-9
 # gamma / K^2. At this value an arm's share times its losing margin is under 1e-9, so one of the
-# two is plainly zero. The learners' `equilibrium` stops earlier, and can leave that in doubt.
+# two is plainly zero. The learners' `equilibrium` stops earlier, and can leave that open.
 _SHARPNESS = 1e10
 _FIRST_SHORTLIST = 32
 

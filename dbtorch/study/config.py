@@ -113,7 +113,7 @@ def describe_choice(
         warn(f"A study's file can't hold {', '.join(lost)}, so its fits go without.")
     if not isinstance(learner, OracleLearner):
         return description, Runtime()
-    return description, Runtime(learner.model.own_code(), device=learner.device)
+    return description, Runtime(learner.model.custom_code(), device=learner.device)
 
 
 def describe_tuning(learner: Any, model: Any, distinct: bool, window: int | None) -> State:

@@ -1,4 +1,4 @@
-"""What a study is for, and so which doubt its duels should remove."""
+"""What a study is for, and so which variance its duels should remove."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +10,7 @@ from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError
 
 if TYPE_CHECKING:
-    from dbtorch.learners.planner.plans import Stakes
+    from dbtorch.learners.planner.plans import Objective
 
 Name = Literal["serve", "ranking", "top", "reward_model"]
 DEFAULT_TOP = 3
@@ -42,7 +42,7 @@ class Goal:
         if self.top and 0 < arms <= self.top:
             raise DbtorchError(f"The top {self.top} of {arms} arms are all of them. Choose fewer.")
 
-    def stakes(self) -> "Stakes":
+    def objective(self) -> "Objective":
         from dbtorch.learners.planner import objectives  # which loads numba
 
         if self.name == "reward_model":

@@ -89,7 +89,7 @@ class ModelVersion:
         left = max((goal.budget or 0) - learner.buffer.end, 0) or 2 * answers
         with self.lock:
             plan = LearningPlan.make(
-                self._layer, learner.posterior.scale, known[1], goal.stakes(), epoch, left
+                self._layer, learner.posterior.scale, known[1], goal.objective(), epoch, left
             )
         return replace(self, plan=plan)
 

@@ -360,7 +360,7 @@ class Study:
     def predict(
         self, context: Any = None, candidates: Mapping[Name, Any] | None = None
     ) -> Prediction:
-        """The win rates of each active arm or candidate against each other, with their doubt."""
+        """The win rates of each active arm or candidate against each other, with their spread."""
         names, estimates = self._estimates([context], [candidates])
         return prediction_of(names[0], estimates, 0)
 

@@ -10,6 +10,7 @@ from dbtorch import storage
 from dbtorch.core.duels import Rounds, weights_of
 from dbtorch.core.prediction import Estimates
 from dbtorch.errors import DbtorchError, warn
+from dbtorch.stats.gaussian import gap_deviations
 from dbtorch.study.config import Runtime
 from dbtorch.study.corrections import Answers
 from dbtorch.study.encoding import Encoding
@@ -44,7 +45,7 @@ class SpaceModel(ModelVersion):
             for context, points in zip(np.asarray(rounds.contexts), rounds.candidates, strict=True)
         ]
         utilities = np.stack([mean for mean, _ in beliefs])
-        deviations = np.stack([search.gap_deviations(covariance) for _, covariance in beliefs])
+        deviations = np.stack([gap_deviations(covariance) for _, covariance in beliefs])
         return Estimates(utilities[:, :, None] - utilities[:, None], deviations, utilities)
 
     def recommend(self, rounds: Rounds) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
+from dbtorch.stats.gaussian import gap_deviations
 from dbtorch.storage import State
 from dbtorch.tuning import search
 from dbtorch.tuning.process import MaternKernel, Observations, Process, basis_rows
@@ -137,7 +138,7 @@ class PreferenceModel:
             points[:, axis] = places
             mean, covariance = self.joint(contexts, points)
             at_best = places.searchsorted(best[axis])
-            gaps, reach = mean - mean[at_best], 1.96 * search.gap_deviations(covariance)[at_best]
+            gaps, reach = mean - mean[at_best], 1.96 * gap_deviations(covariance)[at_best]
             values = [setting.value_at(place) for place in places.tolist()]
             found[name] = WinRateCurve(
                 values, expit(gaps - reach), expit(gaps), expit(gaps + reach)

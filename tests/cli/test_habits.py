@@ -58,12 +58,12 @@ def test_a_stored_file_names_none_of_the_users_code(train):
 
 def test_optimizers_and_trainer_options_from_the_command_line(train):
     line = "+exp=linear10 horizon=40 model=mlp out=run trainer.max_epochs=2 +trainer.min_epochs=1"
-    recipes = (
+    configs = (
         "model.optimizer={_target_: torch.optim.RMSprop}",
         "trainer.scheduler={_target_: torch.optim.lr_scheduler.StepLR, step_size: 5}",
         "trainer.callbacks=[{_target_: lightning.pytorch.callbacks.ModelCheckpoint}]",
     )
-    assert train(line, *recipes)[0] == 0
+    assert train(line, *configs)[0] == 0
     assert [file.name for file in Path("run/lightning").rglob("*.ckpt")] == ["epoch=1-step=2.ckpt"]
     assert dbtorch.load_policy("run").arms
     assert "min_epochs=1, not 2" in train("out=run resume=true +trainer.min_epochs=2")[1]

@@ -15,7 +15,7 @@ import dbtorch
 from dbtorch.core.actions import Arms, Ball, Box, Problem
 from dbtorch.core.duels import Rounds
 from dbtorch.learners.planner import prices
-from dbtorch.learners.planner.objectives import regret_stakes
+from dbtorch.learners.planner.objectives import regret_forms
 from dbtorch.learners.planner.recoupling import recouple
 from dbtorch.learners.planner.sample import SIZE, RoundSample
 from dbtorch.learners.planner.search import ListSearch, PointSearch, duel_weight
@@ -46,11 +46,11 @@ def test_loadings_agree_with_the_whole_covariance(rng, blocks):
     np.testing.assert_allclose(loadings.information(sides), (z**2).sum(0), rtol=1e-4)
 
     forms = sides[:, :, None] * sides[:, None]
-    stakes, turned = loadings.diagonalised(forms, root)
-    assert stakes.sum() == pytest.approx((z**2).sum(), rel=1e-4)
+    loss_weights, turned = loadings.diagonalised(forms, root)
+    assert loss_weights.sum() == pytest.approx((z**2).sum(), rel=1e-4)
     np.testing.assert_allclose(turned @ turned.mT, root @ root.mT, atol=1e-4)
     again = Loadings.of(features, turned).information(sides)
-    np.testing.assert_allclose(again, stakes, atol=1e-3 * stakes.max())
+    np.testing.assert_allclose(again, loss_weights, atol=1e-3 * loss_weights.max())
 
 
 def one_round(rng, outputs, doubt):
@@ -72,7 +72,7 @@ def test_the_stakes_come_to_the_expected_regret(rng, kind):
         search = ListSearch(mean, loadings, rounds, kind == "candidates")
         utilities = drawn @ offered[mask].T
         regrets = utilities.max(1) - utilities[:, (mean @ offered[mask].T).argmax()]
-    found = np.sum(regret_stakes(search) * search.covariance)
+    found = np.sum(regret_forms(search) * search.covariance)
     assert found == pytest.approx(regrets.mean(), rel=0.05)
 
 
@@ -125,7 +125,7 @@ def test_a_price_is_the_slope_of_the_loss_to_come(rng):
 
 def test_a_plan_buys_what_cvxpy_would():
     """Each of three coordinates has a duel of its own, and the last isn't worth its cost."""
-    stakes, costs, epoch, left = (
+    loss_weights, costs, epoch, left = (
         np.array([0.2, 0.05, 1e-5]),
         np.array([0.3, 0.5, 0.4]),
         2000,
@@ -135,12 +135,12 @@ def test_a_plan_buys_what_cvxpy_would():
     def effect_of(price):
         gains = price / 4 - costs
         played = (np.arange(3) == gains.argmax()) & (gains > 0)
-        return prices.Effect(costs @ played, played / 4)
+        return prices.PolicyEffect(costs @ played, played / 4)
 
-    found, shares = prices.mixture(stakes, effect_of, epoch, left, 32)
+    found, shares = prices.mixture(loss_weights, effect_of, epoch, left, 32)
     planned = epoch * shares @ [4 * effect_of(price).information for price in found]
     duels = cp.Variable(3, nonneg=True)
-    cp.Problem(cp.Minimize(costs @ duels + left * stakes @ cp.inv_pos(1 + duels / 4))).solve()
+    cp.Problem(cp.Minimize(costs @ duels + left * loss_weights @ cp.inv_pos(1 + duels / 4))).solve()
     assert planned == pytest.approx(duels.value, rel=0.2, abs=0.5)
 
 

@@ -7,7 +7,8 @@ from scipy.special import expit
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-from dbtorch.tuning import process, search
+from dbtorch.stats.gaussian import expected_best
+from dbtorch.tuning import process
 from dbtorch.tuning.process import MaternKernel, Observations, Process, log_evidence
 
 GROUPS, PARAMETERS = np.array([0, 1, 1]), np.log([2.0, 0.4, 0.7])
@@ -90,6 +91,6 @@ def test_a_sample_of_many_duels_spans_nearly_the_exact_posterior(monkeypatch):
 def test_the_expected_best_against_simulation():
     mean, covariance = np.array([0.3, -0.2]), np.array([[1, 0.4], [0.4, 2]])
     draws = np.random.default_rng(0).multivariate_normal(mean, covariance, 200_000)
-    found = search.expected_best(mean, covariance)
+    found = expected_best(mean, covariance)
     assert found[0, 1] == pytest.approx(draws.max(1).mean(), abs=0.01)
     np.testing.assert_allclose(found.diagonal(), mean, atol=1e-9)

@@ -25,7 +25,7 @@ CHOICES: dict[str, list[str]] = {
 # arrays only from Python.
 _NOT_KEYS = {"learner": (*LEARNER_PARTS, "device"), "env": ("inputs", "labels")}
 # Arguments that name the user's class. Each gets a `_target_` key, which can be set without a plus.
-_RECIPES = {"model": ("net", "estimator")}
+_WITH_TARGET = {"model": ("net", "estimator")}
 # The options of Lightning's Trainer that can be set without a plus.
 _COMMON_LIGHTNING_OPTIONS = (
     "max_epochs",
@@ -64,7 +64,7 @@ def keys_of(group: str, name: str) -> dict[str, Key]:
     keys = {}
     for key, parameter in inspect.signature(REGISTRIES[group].factory(name)).parameters.items():
         required = parameter.default is parameter.empty
-        if key in _RECIPES.get(group, ()):
+        if key in _WITH_TARGET.get(group, ()):
             keys[key] = Key({"_target_": None}, Any, required=True)
         elif key not in _NOT_KEYS.get(group, ()):
             keys[key] = Key(None if required else parameter.default, parameter.annotation, required)

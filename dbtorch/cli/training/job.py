@@ -11,7 +11,7 @@ from dbtorch import storage
 from dbtorch.cli.training.folder import RunFolder
 from dbtorch.cli.training.matching import has_earlier_defaults
 from dbtorch.cli.training.output import Output
-from dbtorch.cli.training.plan import Plan
+from dbtorch.cli.training.plan import JobPlan
 from dbtorch.cli.training.signals import awaits_requeue, deferred_signals
 from dbtorch.cli.training.summary import record_of, summarise
 from dbtorch.core.processes import Processes
@@ -30,7 +30,9 @@ class Job:
     Each of the `processes` plays the whole job, and only the main one reads `folder`.
     """
 
-    def __init__(self, plan: Plan, folder: RunFolder, output: Output, processes: Processes) -> None:
+    def __init__(
+        self, plan: JobPlan, folder: RunFolder, output: Output, processes: Processes
+    ) -> None:
         self.config, self.env, self.horizon = plan.config, plan.env, plan.horizon
         self.folder, self.output, self.processes = folder, output, processes
         self.policies = self.config.make_policies()

@@ -9,7 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from dbtorch.cli.training.folder import RunFolder
-from dbtorch.cli.training.plan import Plan
+from dbtorch.cli.training.plan import JobPlan
 from dbtorch.cli.training.summary import Records, closing_lines, curves_csv
 from dbtorch.cli.training.tracking import Tracker
 from dbtorch.policy import Policy
@@ -18,7 +18,7 @@ from dbtorch.policy import Policy
 class Output:
     """The folder's files, the logger, the progress bar and the messages."""
 
-    def __init__(self, plan: Plan, folder: RunFolder, in_sweep: bool) -> None:
+    def __init__(self, plan: JobPlan, folder: RunFolder, in_sweep: bool) -> None:
         self.config, self.stored = plan.config, plan.stored
         self.folder, self.in_sweep = folder, in_sweep
 

@@ -9,7 +9,7 @@ from typing import Self
 from dbtorch.cli.training.folder import RunFolder
 from dbtorch.cli.training.matching import affects_results, dotted, inherited, with_values
 from dbtorch.cli.training.run_config import RunConfig
-from dbtorch.cli.training.sweep import Sweep
+from dbtorch.cli.training.sweep import SweepFolder
 from dbtorch.core.processes import Processes
 from dbtorch.data.text.embedders import as_option
 from dbtorch.data.text.tokens import Tokenizer
@@ -24,7 +24,7 @@ _FILE_KEYS = ("env.path", "env.join", "model.hypotheses")
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobPlan:
     """`config` and `stored` hold no name whose meaning depends on the machine."""
 
     config: RunConfig
@@ -68,8 +68,8 @@ class Plan:
 
 
 def placed_together(
-    plan: Plan, sweep: Sweep | None, processes: Processes
-) -> tuple[Plan, RunFolder]:
+    plan: JobPlan, sweep: SweepFolder | None, processes: Processes
+) -> tuple[JobPlan, RunFolder]:
     """The main process finds the folder, which the others' machines may not be able to see."""
     plans = [plan]
 
@@ -79,10 +79,10 @@ def placed_together(
 
     config, stored, folder = processes.on_main(place)
     is_at_hand = processes.is_main or config.env == plan.config.env
-    return Plan(config, stored, plans[0].env if is_at_hand else config.make_env()), folder
+    return JobPlan(config, stored, plans[0].env if is_at_hand else config.make_env()), folder
 
 
-def placed(plan: Plan, sweep: Sweep | None) -> tuple[Plan, RunFolder]:
+def placed(plan: JobPlan, sweep: SweepFolder | None) -> tuple[JobPlan, RunFolder]:
     """The job's folder, and its plan as any run that has begun there amends it."""
     if sweep:
         plan = plan.inheriting(sweep.pins(plan.stored))

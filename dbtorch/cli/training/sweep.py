@@ -20,7 +20,7 @@ _INDEX = f".jobs-{FORMAT}.json"
 _JOB_NAME = re.compile(r".+-[0-9a-f]{10}")
 
 
-class Sweep:
+class SweepFolder:
     """`subdir` is the job's folder, if the user names it.
 
     With `overwrite`, a job replaces only a folder that a sweep named, and takes today's defaults.

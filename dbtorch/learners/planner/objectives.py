@@ -1,5 +1,5 @@
-"""What doubt costs. A goal gives each round a form H on its outputs, [B, O, O], and a covariance S
-of the outputs then costs tr(H S) in that round. Nothing here knows how pairs are found."""
+"""What variance costs. An objective gives each round a form H on its outputs, [B, O, O], and a
+covariance S of the outputs then costs tr(H S) there. Nothing here knows how pairs are found."""
 
 import numpy as np
 from scipy.special import ndtr
@@ -12,7 +12,7 @@ _TINY, _FAR = 1e-30, 1e12
 
 
 def of_regret(search: Search, shares: np.ndarray) -> tuple[Loadings, np.ndarray]:
-    return search.loadings, regret_stakes(search) * shares[:, None, None]
+    return search.loadings, regret_forms(search) * shares[:, None, None]
 
 
 def of_order(search: Search, shares: np.ndarray, top: int | None) -> tuple[Loadings, np.ndarray]:
@@ -28,7 +28,7 @@ def of_order(search: Search, shares: np.ndarray, top: int | None) -> tuple[Loadi
         inside = np.argsort(np.argsort(-utilities)) < top
         counted &= inside[:, None] != inside
     exponents = np.where(counted, -((utilities[:, None] - utilities) ** 2) / (2 * variances), -_FAR)
-    # Only their ratios matter, and the closest pair keeps its stake however sure it gets.
+    # Only their ratios matter, and the closest pair keeps its weight however sure it gets.
     return loadings, laplacian((counted * np.exp(exponents - exponents.max()) / variances)[None])
 
 
@@ -40,7 +40,7 @@ def of_reward_model(search: Search, shares: np.ndarray) -> tuple[Loadings, np.nd
     return search.loadings, forms * shares[:, None, None]
 
 
-def regret_stakes(search: Search) -> np.ndarray:
+def regret_forms(search: Search) -> np.ndarray:
     """H such that tr(H S) is the expected regret of playing the predicted best."""
     if isinstance(search, ListSearch):
         return search.on_outputs(_challenges(search))

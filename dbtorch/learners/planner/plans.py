@@ -9,7 +9,7 @@ import numpy as np
 from dbtorch.core.actions import ContinuousActions
 from dbtorch.core.contexts import distinct_rows
 from dbtorch.core.duels import Rounds
-from dbtorch.learners.planner.prices import Effect, mixture
+from dbtorch.learners.planner.prices import PolicyEffect, mixture
 from dbtorch.learners.planner.search import ListSearch, PointSearch, Search
 from dbtorch.learners.planner.whitening import FLOAT, Loadings
 from dbtorch.oracles.base import LastLayer
@@ -22,8 +22,8 @@ MOST_POLICIES, LEAST_SHARE = 8, 1e-4
 PLANNED_NUMBERS, PLAYED_NUMBERS = 2**23, 2**20
 
 # From a search over B typical rounds and their shares [B]: some loadings and their forms, which
-# sum to G. See `stakes`.
-Stakes = Callable[[Search, np.ndarray], tuple[Loadings, np.ndarray]]
+# sum to G. See `objectives`.
+Objective = Callable[[Search, np.ndarray], tuple[Loadings, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,13 @@ class Plan:
 
     @classmethod
     def make(
-        cls, layer: LastLayer, scale: float, sample: Rounds, goal: Stakes, epoch: int, left: float
+        cls,
+        layer: LastLayer,
+        scale: float,
+        sample: Rounds,
+        goal: Objective,
+        epoch: int,
+        left: float,
     ) -> Self:
         """For an `epoch` of so many rounds like the `sample`, with `left` after it.
 
@@ -48,16 +54,20 @@ class Plan:
             sample, PLANNED_NUMBERS // _numbers_per_round(layer, sample, root)
         )
         loadings, forms = goal(cls._search(layer, rounds, root), shares)
-        stakes, root = loadings.diagonalised(forms, root)
+        loss_weights, root = loadings.diagonalised(forms, root)
         search = cls._search(layer, rounds, root)
 
-        def effect_of(price: np.ndarray) -> Effect:
+        def effect_of(price: np.ndarray) -> PolicyEffect:
             pair = search.best(price / noise)
             differences = search.differences(pair) * np.sqrt(shares / noise)[:, None]
-            return Effect(shares @ search.cost(pair), search.loadings.information(differences))
+            return PolicyEffect(
+                shares @ search.cost(pair), search.loadings.information(differences)
+            )
 
         alike = len(rounds) <= FEW_ROUNDS
-        prices, parts = mixture(stakes, effect_of, epoch, left, STEPS_IF_ALIKE if alike else STEPS)
+        prices, parts = mixture(
+            loss_weights, effect_of, epoch, left, STEPS_IF_ALIKE if alike else STEPS
+        )
         parts[0] *= cls.costly  # with nothing to lose, there is no call to exploit
         kept = np.argsort(-parts)[: None if alike else MOST_POLICIES]
         kept = kept[parts[kept] > LEAST_SHARE * parts.sum()]

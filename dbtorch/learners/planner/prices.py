@@ -15,24 +15,24 @@ REWEIGHINGS = 12
 _TINY = 1e-30
 
 
-class Effect(NamedTuple):
+class PolicyEffect(NamedTuple):
     """What a policy brings in a mean round."""
 
     cost: float
     information: np.ndarray  # [P]
 
 
-def marginal_values(stakes: np.ndarray, rates: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def marginal_values(loss_weights: np.ndarray, rates: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """What a unit of information saves, if it is gained in each of N phases: [N, P].
 
     Phase n has `lengths[n]` rounds, and gains `rates[n]` [P] in each. A round loses the sum of
-    `stakes` / precision, where the precision is 1 plus all gains so far. The first phase is the
-    exception: its oracle is frozen, so its gains count only after it.
+    `loss_weights` / precision, where the precision is 1 plus all gains so far. The first phase is
+    the exception: its oracle is frozen, so its gains count only after it.
     """
     gains = rates * lengths[:, None]
     precision = 1 + gains.cumsum(0)[:-1]
     growth = np.maximum(gains[1:] / precision, 1e-4)
-    if_idle = stakes * lengths[1:, None] / precision**2
+    if_idle = loss_weights * lengths[1:, None] / precision**2
     values = np.zeros_like(gains)
     values[:-1] = (if_idle / (1 + growth))[::-1].cumsum(0)[::-1]
     values[1:] += if_idle * (np.log1p(growth) - growth / (1 + growth)) / growth**2
@@ -40,8 +40,8 @@ def marginal_values(stakes: np.ndarray, rates: np.ndarray, lengths: np.ndarray) 
 
 
 def mixture(
-    stakes: np.ndarray,
-    effect_of: Callable[[np.ndarray], Effect],
+    loss_weights: np.ndarray,
+    effect_of: Callable[[np.ndarray], PolicyEffect],
     epoch: int,
     left: float,
     steps: int,
@@ -54,9 +54,12 @@ def mixture(
     # past, which is five epochs on the default schedule.
     ends = np.geomspace(5 * epoch, 5 * epoch + left, LATER_PHASES + 1)
     lengths = np.append(epoch, np.diff(ends))
-    prices, effects = [np.zeros(len(stakes))], [Effect(0.0, np.zeros(len(stakes)))]
+    prices, effects = (
+        [np.zeros(len(loss_weights))],
+        [PolicyEffect(0.0, np.zeros(len(loss_weights)))],
+    )
     shares = np.zeros((len(lengths), 0))
-    values = marginal_values(stakes, np.zeros((len(lengths), len(stakes))), lengths)
+    values = marginal_values(loss_weights, np.zeros((len(lengths), len(loss_weights))), lengths)
     for step in range(steps):
         # The first steps serve all phases, since the later ones' gains set the price in this one.
         prices.append(values[-step % len(lengths) if step < steps / 2 else 0])
@@ -65,7 +68,7 @@ def mixture(
         newcomer = np.maximum(shares.sum(1, keepdims=True), 0.01) / (step + 1)
         shares = np.hstack([shares, newcomer])
         for _ in range(REWEIGHINGS * (3 if step == steps - 1 else 1)):
-            values = marginal_values(stakes, shares @ information, lengths)
+            values = marginal_values(loss_weights, shares @ information, lengths)
             shares = _reweighed(shares, values @ information.T, costs)
     return np.array(prices), np.append(max(0, 1 - shares[0].sum()), shares[0])
 

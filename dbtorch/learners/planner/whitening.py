@@ -1,7 +1,7 @@
 """A last layer's posterior, in P coordinates that are independent and have a variance of 1.
 
 The planner turns them so that G is diagonal, and keeps only the diagonal of the information that
-it plans to gain. So stakes, information and prices are all vectors [P].
+it plans to gain. So loss weights, information and prices are all vectors [P].
 """
 
 from dataclasses import dataclass

@@ -18,7 +18,7 @@ _LEAST_ROWS = 16
 # For a network's last layer: the least prior variance of an output, in logit^2,
 LEAST_NETWORK_VARIANCE = 1.5
 # the same for the part that its random features add,
-RANDOM_DOUBT = 2.5
+RANDOM_VARIANCE = 2.5
 # the weight of the prior's even part,
 EVEN_SHARE = 0.3
 # and the share of the mean variance below which a direction counts as not varying.
@@ -52,7 +52,7 @@ class FeatureGroups:
     def penalties(self, precision: Tensor, least_variance: float = 0) -> Tensor:
         """Each feature's, [F], from each group's precision [3]. `least_variance` is for amounts."""
         most_precise = 1 / precision.new_tensor([0, least_variance, self.affordable])
-        random = precision.new_tensor([1 / RANDOM_DOUBT if least_variance else 1])
+        random = precision.new_tensor([1 / RANDOM_VARIANCE if least_variance else 1])
         precisions = torch.cat([precision.minimum(most_precise), random])
         return (precisions * self.norms)[self.group]
 
@@ -67,7 +67,7 @@ def whitening_basis(design: Tensor) -> Tensor:
     """A change of basis [F, F] for a network's hidden features, from a sample `design` [n, F].
 
     Training lines those features up with the few directions that fit the duels. An equal prior on
-    each weight would then doubt only those, and be sure of everything that the network has missed.
+    each weight would then be wide only in those, and sure of all that the network has missed.
     In the new basis, a share of the prior is spread evenly over all directions that vary.
     """
     mean = design[:, 1:].mean(0) * design[0, 0]  # differences have no constant, and need no centre
@@ -76,8 +76,8 @@ def whitening_basis(design: Tensor) -> Tensor:
     variances = variances.clamp(min=0)
     if variances.sum() <= _ROUNDING * mean.square().sum():  # as with no context
         return torch.eye(design.shape[1]).to(design)
-    evened = 1 / (variances + FAINT * variances.mean())
-    prior = 1 / variances.sum() + EVEN_SHARE * evened / (variances * evened).sum()
+    whitened = 1 / (variances + FAINT * variances.mean())
+    prior = 1 / variances.sum() + EVEN_SHARE * whitened / (variances * whitened).sum()
     basis = torch.block_diag(design.new_ones(1, 1), directions * prior.sqrt())
     basis[0, 1:] = -mean @ basis[1:, 1:]
     return basis

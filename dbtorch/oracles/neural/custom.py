@@ -24,24 +24,24 @@ _TRIAL_ROWS = 3
 
 
 def custom_oracle(
-    recipe: Mapping[str, Any], setup: Setup, descent: Descent, given: list[str]
+    config: Mapping[str, Any], setup: Setup, descent: Descent, given: list[str]
 ) -> NetworkOracle:
-    """`recipe` has the network's `_target_`. `given` are the config keys that the user set."""
-    network = _built(recipe, setup)
+    """`config` has the network's `_target_`. `given` are the config keys that the user set."""
+    network = _built(config, setup)
     inputs, trial = _inputs_that_fit(network, setup)
     _warn_of_unused(net := network.net, given)
     if (layer := trial.last_layer()) is not None:
         # A LightningModule, or a layer that was frozen, is the user's to train.
         ours = not isinstance(net, LightningModule) and bool(trainable(net.get_submodule(layer)))
         return NetworkOracle(setup, descent, NetworkLayer(inputs, descent, network, layer, ours))
-    others = [_built(recipe, setup).to(network.float_type) for _ in range(ENSEMBLE_SIZE - 1)]
+    others = [_built(config, setup).to(network.float_type) for _ in range(ENSEMBLE_SIZE - 1)]
     for other in others:
-        Trial(other, inputs, setup)  # gives lazy layers their shapes
+        TrialPass(other, inputs, setup)  # gives lazy layers their shapes
     return NetworkOracle(setup, descent, Ensemble(inputs, descent, [network, *others]))
 
 
-def _built(recipe: Mapping[str, Any], setup: Setup) -> OracleNet:
-    if isinstance(target := target_of(recipe, "model.net"), nn.Module):
+def _built(config: Mapping[str, Any], setup: Setup) -> OracleNet:
+    if isinstance(target := target_of(config, "model.net"), nn.Module):
         return OracleNet(copy.deepcopy(target).to(CPU))
     spec = setup.spec
     sizes = {
@@ -56,15 +56,15 @@ def _built(recipe: Mapping[str, Any], setup: Setup) -> OracleNet:
     if takes_any and not wanted & {"context_shape", "action_features"}:
         wanted |= {"in_features", "out_features"}
     given = {name: size for name, size in sizes.items() if name in wanted}
-    overruled = [f"model.net.{k}" for k, size in given.items() if recipe.get(k, size) != size]
+    overruled = [f"model.net.{k}" for k, size in given.items() if config.get(k, size) != size]
     warn_of_unused(overruled, "the environment and the head decide it")
-    net = instantiate(recipe, "model.net", **given)
+    net = instantiate(config, "model.net", **given)
     if not isinstance(net, nn.Module):
         raise DbtorchError(f"model.net must give a torch.nn.Module, not a {type(net).__name__}.")
     return OracleNet(net)
 
 
-def _inputs_that_fit(network: OracleNet, setup: Setup) -> tuple[TensorInputs, "Trial"]:
+def _inputs_that_fit(network: OracleNet, setup: Setup) -> tuple[TensorInputs, "TrialPass"]:
     """Contexts as they are, or for a network that takes vectors, flattened and scaled."""
     net = network.net
     if not any(weights.is_floating_point() for weights in net.parameters()) or not trainable(net):
@@ -73,13 +73,13 @@ def _inputs_that_fit(network: OracleNet, setup: Setup) -> tuple[TensorInputs, "T
     scales = not (defines(net, "training_step") or defines(net, "configure_optimizers"))
     flat = TensorInputs(setup, scaled=None if scales else (), scales_actions=scales, padded=True)
     if setup.spec.is_vector:
-        return flat, Trial(network, flat, setup)
+        return flat, TrialPass(network, flat, setup)
     unchanged = TensorInputs(setup, flat=False, scaled=(), scales_actions=scales)
     try:
-        return unchanged, Trial(network, unchanged, setup)
+        return unchanged, TrialPass(network, unchanged, setup)
     except DbtorchError as refusal:
         try:
-            return flat, Trial(network, flat, setup)
+            return flat, TrialPass(network, flat, setup)
         except DbtorchError:
             raise refusal from refusal.__cause__
 
@@ -102,7 +102,7 @@ def _warn_of_unused(net: nn.Module, given: list[str]) -> None:
         warn_of_unused(hooks, f"{name} doesn't subclass lightning.LightningModule")
 
 
-class Trial:
+class TrialPass:
     """One forward pass on made-up contexts. It raises unless the output has the head's shape."""
 
     def __init__(self, network: OracleNet, inputs: TensorInputs, setup: Setup) -> None:

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule
 from torch import Tensor, nn, optim
 
-from dbtorch.config.instantiate import as_recipe, instantiate, parameters_of, prepare
+from dbtorch.config.instantiate import as_config, instantiate, parameters_of, prepare
 from dbtorch.errors import DbtorchError
 from dbtorch.oracles.neural.callbacks import for_one_fit
 from dbtorch.oracles.neural.data import Batch
@@ -183,12 +183,12 @@ def _optimizer(
     }
     if isinstance(choice, str):
         return builders[choice]()
-    recipe = as_recipe(choice)
-    call = prepare(recipe, "model.optimizer")
+    config = as_config(choice)
+    call = prepare(config, "model.optimizer")
     named = parameters_of(call)
     ours = {"lr": rate} if "lr" in named and "lr" not in call.keywords else {}
     ours |= {} if given is None else {"weight_decay": given}
-    return _built(recipe, "model.optimizer", optim.Optimizer, groups, **ours)
+    return _built(config, "model.optimizer", optim.Optimizer, groups, **ours)
 
 
 def _with_scheduler(optimizer: optim.Optimizer, training: Training) -> Any:
@@ -198,17 +198,17 @@ def _with_scheduler(optimizer: optim.Optimizer, training: Training) -> Any:
     if training.scheduler == "cosine":
         steps = training.lightning.get("max_steps")
         cosine = optim.lr_scheduler.CosineAnnealingLR(optimizer, steps or training.most_passes)
-        config = {"scheduler": cosine, "interval": "step" if steps else "epoch"}
+        schedule = {"scheduler": cosine, "interval": "step" if steps else "epoch"}
     else:
-        recipe, base = as_recipe(training.scheduler), optim.lr_scheduler.LRScheduler
-        scheduler = _built(recipe, "trainer.scheduler", base, optimizer)
-        config = {"scheduler": scheduler, "monitor": "held_out_loss"}
-    return {"optimizer": optimizer, "lr_scheduler": config}
+        config, base = as_config(training.scheduler), optim.lr_scheduler.LRScheduler
+        scheduler = _built(config, "trainer.scheduler", base, optimizer)
+        schedule = {"scheduler": scheduler, "monitor": "held_out_loss"}
+    return {"optimizer": optimizer, "lr_scheduler": schedule}
 
 
-def _built(recipe: Any, key: str, base: type, first: Any, **given: Any) -> Any:
+def _built(config: Any, key: str, base: type, first: Any, **given: Any) -> Any:
     try:
-        built = instantiate(recipe, key, first, **given)
+        built = instantiate(config, key, first, **given)
     except (TypeError, ValueError) as error:
         raise DbtorchError(f"Can't build {key}: {error}") from None
     if not isinstance(built, base):

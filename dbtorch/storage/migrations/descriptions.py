@@ -19,7 +19,7 @@ def learner(description: State) -> None:
     if model["name"] in ("mlp", "resnet"):
         model.setdefault("dropout", None)
     if model["name"] == "custom":
-        # Format 1 passed nested recipes on as they were.
+        # Format 1 passed nested configs on as they were.
         model["net"].setdefault("_recursive_", False)
     if trainer.get("callbacks") == []:
         del trainer["callbacks"]

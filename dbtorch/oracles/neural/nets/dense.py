@@ -53,7 +53,7 @@ def resnet(
     return nn.Sequential(nn.Linear(inputs, width), *blocks, zero_linear(width, outputs))
 
 
-class Encoder(nn.Module):
+class EncoderNet(nn.Module):
     """Contexts of any shape -> [B, `width`]."""
 
     width: int
@@ -80,7 +80,7 @@ class EncodedNet(CandidateNet):
 
 
 def assembled(
-    setup: Setup, encoder: Encoder | None, layers: Callable[[int, int], nn.Sequential]
+    setup: Setup, encoder: EncoderNet | None, layers: Callable[[int, int], nn.Sequential]
 ) -> tuple[nn.Module, str]:
     """A network, and the name of its last layer, with which `layers(inputs, outputs)` ends."""
     width = max(setup.spec.size, 1) if encoder is None else encoder.width

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from dbtorch.core.contexts import ContextSpec, by_name
 from dbtorch.errors import DbtorchError
-from dbtorch.oracles.neural.nets.dense import Encoder
+from dbtorch.oracles.neural.nets.dense import EncoderNet
 
 MAX_CHANNELS = 4
 MIN_SIDE = 4
@@ -55,7 +55,7 @@ def _tower(shape: tuple[int, ...], depth: int, channels: int) -> tuple[nn.Module
     return nn.Sequential(*layers, nn.Flatten()), fan_in * math.prod(sides)
 
 
-class ImageEncoder(Encoder):
+class ImageEncoder(EncoderNet):
     """Convolutions for each image of a context. A dict's other arrays are appended as they are."""
 
     def __init__(self, spec: ContextSpec, depth: int, channels: int) -> None:

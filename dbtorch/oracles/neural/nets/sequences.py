@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dbtorch.core.contexts import ContextSpec, Field, by_name
 from dbtorch.errors import DbtorchError
-from dbtorch.oracles.neural.nets.dense import Encoder
+from dbtorch.oracles.neural.nets.dense import EncoderNet
 from dbtorch.oracles.neural.nets.images import AsImage
 
 MASKS = ("attention_mask", "mask")
@@ -21,7 +21,7 @@ def holds_tokens(field: Field) -> bool:
     return len(field.shape) == 1 and field.levels is not None and field.dtype != "bool"
 
 
-class PooledEncoder(Encoder):
+class PooledEncoder(EncoderNet):
     """The mean over one sequence's unmasked places. A dict's other arrays are appended."""
 
     def __init__(self, spec: ContextSpec) -> None:
