@@ -140,7 +140,9 @@ def test_each_format_has_checkpoints_to_go_on_from():
     assert {int(file.stem.split("-")[1]) for file in stopped} >= set(range(1, storage.FORMAT))
 
 
-@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "archive", [file for file in ARCHIVES if "sweep" in EXPECTED[file]], ids=lambda file: file.stem
+)
 def test_a_sweep_knows_its_finished_jobs(train, archive):
     unpack(archive, "sweep/")
     _, text = train(EXPECTED[archive]["sweep"])
