@@ -14,7 +14,6 @@ from dbtorch.cli.common import (
     given_path,
     printable,
 )
-from dbtorch.storage.destinations import check_folder
 
 # The libraries load only once the arguments are parsed, so that --help is quick.
 if TYPE_CHECKING:
@@ -50,6 +49,8 @@ def main(arguments: Sequence[str]) -> None:
     options = vars(_parser().parse_args(arguments))
     as_json, out, overwrite = (options.pop(name) for name in ("json", "out", "overwrite"))
     if out:
+        from dbtorch.storage.destinations import check_folder  # which loads numpy
+
         check_folder(out, FILES, overwrite, options["path"], options["join"])
 
     from dbtorch.ranking import rank

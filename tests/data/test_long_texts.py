@@ -80,6 +80,7 @@ def test_the_cpu_is_kept_to_where_a_gpu_is_in_sight(tmp_path, monkeypatch, train
 
     asked = []
     monkeypatch.setattr(devices, "pick_device", pick)
+    monkeypatch.setattr("dbtorch.oracles.tensors.pick_device", pick)
     learner = {"name": "thompson", "device": "cpu"}
     dbtorch.Study.create("s.db", ["a", "b"], learner=learner).ask("Tell me a story.")
     study = dbtorch.Study.open("s.db")

@@ -58,7 +58,7 @@ def one_round(rng, outputs, doubt):
 
 
 @pytest.mark.parametrize("kind", ["arms", "candidates", "ball", "box"])
-def test_the_stakes_come_to_the_expected_regret(rng, kind):
+def test_the_objective_comes_to_the_expected_regret(rng, kind):
     mean, loadings = one_round(rng, 5, 0.04 if kind == "ball" else 0.4)
     drawn = mean + rng.normal(size=(200_000, 6)) @ loadings.values[0].T
     if kind in ("ball", "box"):
@@ -69,7 +69,7 @@ def test_the_stakes_come_to_the_expected_regret(rng, kind):
         offered = np.eye(5) if kind == "arms" else rng.normal(size=(5, 5))
         mask = np.arange(5) != 2
         rounds = Rounds(np.empty((1, 0)), None if kind == "arms" else offered[None], mask[None])
-        search = ListSearch(mean, loadings, rounds, kind == "candidates")
+        search = ListSearch(mean, loadings, rounds, rounds.candidates)
         utilities = drawn @ offered[mask].T
         regrets = utilities.max(1) - utilities[:, (mean @ offered[mask].T).argmax()]
     found = np.sum(regret_forms(search) * search.covariance)
@@ -106,7 +106,7 @@ def test_the_search_among_candidates_finds_the_best_available_pair(rng):
 
     for hidden in range(7):
         rounds = Rounds(np.empty((1, 0)), offered[None], (np.arange(7) != hidden)[None])
-        found = np.ravel(ListSearch(mean, loadings, rounds, True).best(price))
+        found = np.ravel(ListSearch(mean, loadings, rounds, rounds.candidates).best(price))
         pairs = itertools.combinations_with_replacement(set(range(7)) - {hidden}, 2)
         assert tuple(found) == max(pairs, key=worth)
 
@@ -208,11 +208,11 @@ def test_a_large_last_layer_stays_in_bounded_memory():
 
 
 @pytest.mark.parametrize("count", [3, 9])
-def test_candidates_have_the_same_doubt_whether_fewer_than_their_features_or_more(count):
+def test_candidates_have_the_same_variances_whether_fewer_than_their_features_or_more(count):
     rng = np.random.default_rng(0)
     root, phi = rng.normal(size=(1, 6, 6)), rng.normal(size=(2, 6))
     rounds = Rounds(np.empty((2, 0)), rng.normal(size=(2, count, 6)))
-    search = ListSearch(phi, Loadings.of(np.ones((2, 1)), root), rounds, features=True)
+    search = ListSearch(phi, Loadings.of(np.ones((2, 1)), root), rounds, features=rounds.candidates)
     differences = rounds.candidates[:, :, None] - rounds.candidates[:, None]
     expected = np.square(differences @ root[0]).sum(-1)
     np.testing.assert_allclose(search.variances, expected, rtol=1e-3, atol=1e-3)

@@ -85,14 +85,13 @@ class RowCurvature(Curvature):
 
 
 def _inverse(upper: Tensor) -> Tensor:
-    """Of triangular blocks [G, Q, Q], by halves. One solve would spend most time on zeros."""
-    if (size := upper.shape[1]) <= _LARGEST_SOLVED:
+    """Of triangular blocks [G, Q, Q]."""
+    if (size := upper.shape[1]) <= _LARGEST_SOLVED or upper.device.type != "cpu":
         return solve_triangular(upper, torch.eye(size).to(upper).expand_as(upper), upper=True)
-    inverse, top, bottom = upper.new_zeros(upper.shape), slice(size // 2), slice(size // 2, None)
-    inverse[:, top, top] = first = _inverse(upper[:, top, top])
-    inverse[:, bottom, bottom] = last = _inverse(upper[:, bottom, bottom])
-    inverse[:, top, bottom] = -first @ upper[:, top, bottom] @ last
-    return inverse
+    # LAPACK has a routine for this, and a solve would spend most of its time on zeros.
+    from scipy.linalg.lapack import dtrtri
+
+    return torch.stack([torch.from_numpy(dtrtri(one.numpy().T, lower=1)[0].T) for one in upper])
 
 
 def _plus_identity(square: Tensor) -> Tensor:

@@ -41,80 +41,6 @@ def _weights(module: nn.Module) -> dict[str, Any]:
     }
 
 
-class HeldOutStopping(Callback):
-    """Scores each pass on held-out duels, halves the rate or stops, and keeps the best weights.
-
-    It leaves each of those to the user's hooks, options and callbacks, where they have a say. The
-    fit may run in other processes, so each one writes its result into the folder `reports`.
-    """
-
-    def __init__(self, descent: Descent, data: DuelData, reports: Path) -> None:
-        self.descent, self.data, self.reports = descent, data, reports
-        self.log_of_losses = LossLog(data)
-        self.best_loss, self.stalled = math.inf, 0
-        self.best_weights: dict[str, Any] = {}
-        self.diverged = False
-
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        training, listed = self.descent.training, trainer.callbacks  # type: ignore[attr-defined]
-        # It runs to a set pass, and has a schedule of its own.
-        has_swa = has_any(listed, callbacks.StochasticWeightAveraging)
-        has_own_end = {"max_epochs", "max_steps"} & training.lightning.keys()
-        is_told = has_swa or has_own_end or has_any(listed, callbacks.EarlyStopping)
-        self.stops = training.patience is not None or not is_told
-        self.halves_rate = not (
-            has_swa or training.scheduler or defines(module, "configure_optimizers")
-        )
-        # The held-out loss can judge the weights only if it is the one being minimised.
-        self.judges = not defines(module, "training_step")
-        self.averages = has_any(listed, AVERAGING)
-        usual = math.ceil(PATIENCE_STEPS / trainer.num_training_batches)
-        self.patience = training.patience or max(self.descent.least_patience, usual)
-        self.first_parameters = [x.detach().clone() for x in module.parameters() if self.averages]
-        if self.judges:
-            self._score(trainer, module)
-            self.loss_before = mean_loss(module, self.data.sample)
-
-    def _score(self, trainer: Trainer, module: LightningModule) -> float:
-        loss = trainer.strategy.broadcast(mean_loss(module, self.data.held_out))
-        is_useful = (self.best_loss - loss) * len(self.data.held_out.examples) > USEFUL_GAIN
-        self.stalled = 0 if is_useful else self.stalled + 1
-        if loss < self.best_loss or self.best_loss == math.inf:
-            self.best_loss = loss
-            if self.judges and not self.averages:
-                self.best_weights = _weights(module)
-        return loss
-
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        loss = self._score(trainer, module)
-        self.log_of_losses.end_pass(trainer, loss)
-        self.diverged |= not math.isfinite(loss)
-        if self.diverged or (self.stops and self.stalled >= self.patience):
-            trainer.should_stop = True
-        elif self.halves_rate and self.stalled and not self.stalled % max(1, self.patience // 3):
-            for group in trainer.optimizers[0].param_groups:
-                group["lr"] /= 2
-
-    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if self.judges:
-            # Stopping early would hide a blow-up, so the last weights are judged, not the best.
-            last = trainer.strategy.broadcast(mean_loss(module, self.data.sample))
-            self.diverged = not last < 1.5 * max(self.loss_before, math.log(2))
-        if self.averages:
-            self.best_weights = _weights(module)
-        elif self.judges:
-            module.load_state_dict(self.best_weights)
-
-    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
-        pairs = zip(module.parameters(), self.first_parameters, strict=False)
-        if self.averages and all(now.cpu().equal(first.cpu()) for now, first in pairs):
-            # An average that never began has put back the first weights.
-            module.load_state_dict(self.best_weights)
-        self.best_weights, self.first_parameters = {}, []
-        report = {"diverged": self.diverged, "history": self.log_of_losses.history}
-        (self.reports / f"{trainer.global_rank}.json").write_text(json.dumps(report))
-
-
 class LossLog(Callback):
     """Keeps a row of the `history` for each pass, and shows our losses to callbacks and loggers.
 
@@ -179,6 +105,81 @@ class LossLog(Callback):
             metrics = trainer.callback_metrics
             theirs = (name for name in metrics if not self._is_ours(metrics, name))
             self.history[-1] |= {name: float(metrics[name]) for name in theirs}
+
+
+class HeldOutStopping(LossLog):
+    """Scores each pass on held-out duels, halves the rate or stops, and keeps the best weights.
+
+    It leaves each of those to the user's hooks, options and callbacks, where they have a say. The
+    fit may run in other processes, so each one writes its result into the folder `reports`.
+    """
+
+    def __init__(self, descent: Descent, data: DuelData, reports: Path) -> None:
+        super().__init__(data)
+        self.descent, self.reports = descent, reports
+        self.best_loss, self.stalled = math.inf, 0
+        self.best_weights: dict[str, Any] = {}
+        self.diverged = False
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        training, listed = self.descent.training, trainer.callbacks  # type: ignore[attr-defined]
+        # It runs to a set pass, and has a schedule of its own.
+        has_swa = has_any(listed, callbacks.StochasticWeightAveraging)
+        has_own_end = {"max_epochs", "max_steps"} & training.lightning.keys()
+        is_told = has_swa or has_own_end or has_any(listed, callbacks.EarlyStopping)
+        self.stops = training.patience is not None or not is_told
+        self.halves_rate = not (
+            has_swa or training.scheduler or defines(module, "configure_optimizers")
+        )
+        # The held-out loss can judge the weights only if it is the one being minimised.
+        self.judges = not defines(module, "training_step")
+        self.averages = has_any(listed, AVERAGING)
+        usual = math.ceil(PATIENCE_STEPS / trainer.num_training_batches)
+        self.patience = training.patience or max(self.descent.least_patience, usual)
+        self.first_parameters = [x.detach().clone() for x in module.parameters() if self.averages]
+        if self.judges:
+            self._score(trainer, module)
+            self.loss_before = mean_loss(module, self.data.sample)
+
+    def _score(self, trainer: Trainer, module: LightningModule) -> float:
+        loss = trainer.strategy.broadcast(mean_loss(module, self.data.held_out))
+        is_useful = (self.best_loss - loss) * len(self.data.held_out.examples) > USEFUL_GAIN
+        self.stalled = 0 if is_useful else self.stalled + 1
+        if loss < self.best_loss or self.best_loss == math.inf:
+            self.best_loss = loss
+            if self.judges and not self.averages:
+                self.best_weights = _weights(module)
+        return loss
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        loss = self._score(trainer, module)
+        self.end_pass(trainer, loss)
+        self.diverged |= not math.isfinite(loss)
+        if self.diverged or (self.stops and self.stalled >= self.patience):
+            trainer.should_stop = True
+        elif self.halves_rate and self.stalled and not self.stalled % max(1, self.patience // 3):
+            for group in trainer.optimizers[0].param_groups:
+                group["lr"] /= 2
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        super().on_train_end(trainer, module)
+        if self.judges:
+            # Stopping early would hide a blow-up, so the last weights are judged, not the best.
+            last = trainer.strategy.broadcast(mean_loss(module, self.data.sample))
+            self.diverged = not last < 1.5 * max(self.loss_before, math.log(2))
+        if self.averages:
+            self.best_weights = _weights(module)
+        elif self.judges:
+            module.load_state_dict(self.best_weights)
+
+    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
+        pairs = zip(module.parameters(), self.first_parameters, strict=False)
+        if self.averages and all(now.cpu().equal(first.cpu()) for now, first in pairs):
+            # An average that never began has put back the first weights.
+            module.load_state_dict(self.best_weights)
+        self.best_weights, self.first_parameters = {}, []
+        report = {"diverged": self.diverged, "history": self.history}
+        (self.reports / f"{trainer.global_rank}.json").write_text(json.dumps(report))
 
 
 class SingleRowBatchNorm(Callback):

@@ -9,7 +9,7 @@ import socket
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer, callbacks
 from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
+from lightning.pytorch.profilers import PassThroughProfiler
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.compile import to_uncompiled
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
@@ -42,6 +43,7 @@ _SWITCHES = {
 }
 # With no other options, nothing reads what is logged, and the Trainer can be barebones.
 _BARE_OPTIONS = {"max_epochs", "max_steps", "default_root_dir"}
+_NOTHING = nullcontext()
 # Lightning sets these for the whole process.
 _VARIABLES = ("CUBLAS_WORKSPACE_CONFIG", "MASTER_PORT")
 
@@ -77,9 +79,10 @@ def fit_network(
         options |= {"barebones": True, "logger": False, "limit_val_batches": 0}
     try:
         with _isolated() as scratch, callbacks_of_fit(training) as listed:
-            stopping = HeldOutStopping(descent, data, scratch)
-            ours = [stopping, stopping.log_of_losses, *SingleRowBatchNorm.if_needed(module)]
+            ours = [HeldOutStopping(descent, data, scratch), *SingleRowBatchNorm.if_needed(module)]
             trainer = _trainer(training, options, [*ours, *listed], device, scratch)
+            if trainer.barebones:
+                trainer.profiler = _NoProfiler()  # type: ignore[attr-defined]
             with _compiled(module, compile_) as fitted:
                 _run(trainer, fitted, data)
             report = json.loads((scratch / f"{trainer.global_rank}.json").read_text())
@@ -90,7 +93,7 @@ def fit_network(
     _warn_of_idle_callbacks(trainer, len(report["history"]))
     if sum(weights.numel() for weights in trainable(module)) > LARGE_NETWORK:
         # The Trainer's reference cycles hold the optimizer's state, which is large too.
-        del trainer, stopping, ours
+        del trainer, ours
         gc.collect()
     if report["diverged"]:
         raise FitFailed(DIVERGED)
@@ -204,6 +207,13 @@ def _on_cluster(cluster: Any, strategy: str, training: Training) -> dict[str, An
         "strategy": DDPStrategy(cluster_environment=cluster, find_unused_parameters=True),
         "devices": devices if isinstance(devices, list) else each,
     }
+
+
+class _NoProfiler(PassThroughProfiler):
+    """Lightning's own starts a generator for each of a step's thirty hooks."""
+
+    def profile(self, action_name: str) -> Any:
+        return _NOTHING
 
 
 class _NoPort(LightningEnvironment):
