@@ -43,6 +43,13 @@ _SWITCHES = {
 }
 # With no other options, nothing reads what is logged, and the Trainer can be barebones.
 _BARE_OPTIONS = {"max_epochs", "max_steps", "default_root_dir"}
+_HINTS = (
+    "Checkpoint directory .* exists",
+    "GPU available but",
+    "You have overridden",
+    "When using `Trainer.accumulate_grad_batches",
+    ".*returned `None`",
+)
 _NOTHING = nullcontext()
 # Lightning sets these for the whole process.
 _VARIABLES = ("CUBLAS_WORKSPACE_CONFIG", "MASTER_PORT")
@@ -278,8 +285,8 @@ def _isolated() -> Iterator[Path]:
 def _silence_hints() -> None:
     """Lightning's banners, and its advice on what is ours to decide. Its other warnings show."""
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    ours = "Checkpoint directory .* exists|GPU available but|You have overridden|.*returned `None`"
-    warnings.filterwarnings("ignore", ours)
+    for start in _HINTS:
+        warnings.filterwarnings("ignore", start)
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"lightning\.")
     for part in ("pytorch", "fabric"):
         logging.getLogger(f"lightning.{part}").setLevel(logging.WARNING)
