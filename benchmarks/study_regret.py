@@ -15,7 +15,7 @@ import numpy as np
 
 from dbtorch import Study, make_env
 from dbtorch.envs import Utilities
-from dbtorch.study.store import Store
+from dbtorch.study.store.store import Store
 
 ROUNDS = 10_000
 

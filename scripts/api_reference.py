@@ -18,7 +18,7 @@ RETURNED = (
     "dbtorch.policy:Policy",
     "dbtorch.core.prediction:Prediction",
     "dbtorch.study.records:Duel",
-    "dbtorch.study.evaluation:Estimate",
+    "dbtorch.study.analysis.evaluation:Estimate",
 )
 # Members of public classes that only dbtorch itself uses, as `member` or `Class.member`.
 INTERNAL = {

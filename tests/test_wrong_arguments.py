@@ -171,7 +171,7 @@ def test_creating_and_opening_studies():
 @pytest.mark.parametrize("arms", [["x", "y", "z"], None])
 @pytest.mark.parametrize("context", [None, {"topic": "p"}])
 def test_a_studys_methods(monkeypatch, arms, context):
-    monkeypatch.setattr("dbtorch.study.database._DURABLE", ("PRAGMA synchronous = OFF",))
+    monkeypatch.setattr("dbtorch.study.store.database._DURABLE", ("PRAGMA synchronous = OFF",))
     study = Study.create("s.db", arms)
     one = {"context": context, "candidates": None if arms else {"x": [1.0], "y": [2.0]}}
     many = {"contexts": [context], "candidates": None if arms else [one["candidates"]]}

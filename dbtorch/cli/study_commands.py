@@ -16,15 +16,16 @@ from dbtorch.errors import DbtorchError
 from dbtorch.policy import POLICY_FILE
 from dbtorch.storage import write_text
 from dbtorch.storage.destinations import check_destination, check_folder
-from dbtorch.study import Study, wording
+from dbtorch.study import Study
+from dbtorch.study.analysis import wording
+from dbtorch.study.analysis.wording import many
 from dbtorch.study.config import Runtime
-from dbtorch.study.fitting import UnusableAnswers
-from dbtorch.study.prompts import Prompts
-from dbtorch.study.sheets import ask_into_sheet
-from dbtorch.study.store import Store
-from dbtorch.study.tables import check_table_destination, write_table
-from dbtorch.study.verdicts import tell_sheet
-from dbtorch.study.wording import many
+from dbtorch.study.engines.learners import UnusableAnswers
+from dbtorch.study.io.prompts import Prompts
+from dbtorch.study.io.sheets import ask_into_sheet
+from dbtorch.study.io.tables import check_table_destination, write_table
+from dbtorch.study.io.verdicts import tell_sheet
+from dbtorch.study.store.store import Store
 
 Names = list[str] | None
 

@@ -12,7 +12,7 @@ from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError, NotFoundError, warn
 from dbtorch.server.display import Display, Shown
 from dbtorch.study import TIE, Study
-from dbtorch.study.prompts import Prompts
+from dbtorch.study.io.prompts import Prompts
 from dbtorch.study.records import Duel
 
 Choice = Literal["left", "right", "tie"]

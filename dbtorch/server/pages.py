@@ -6,7 +6,8 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from dbtorch.server.templating import render
-from dbtorch.study import Study, wording
+from dbtorch.study import Study
+from dbtorch.study.analysis import wording
 
 
 def pages(study: Study) -> APIRouter:

@@ -6,7 +6,7 @@ from typing import Any
 from dbtorch.core.names import as_list, caseless, check_distinct
 from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError
-from dbtorch.study.store import Snapshot
+from dbtorch.study.store.store import Snapshot
 
 
 def arm_names(names: Any) -> list[str]:

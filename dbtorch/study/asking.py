@@ -8,12 +8,12 @@ import numpy as np
 
 from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError
-from dbtorch.study.drawing import Deliver, draw_duels, store_duels
-from dbtorch.study.fitting import Fitter
+from dbtorch.study.engines.drawing import Deliver, draw_duels, store_duels
+from dbtorch.study.engines.learners import Fitter
+from dbtorch.study.engines.space import SIDES, SpaceFitter
 from dbtorch.study.questions import EncodedQuestions, Question, make_questions
 from dbtorch.study.records import Duel
-from dbtorch.study.store import Snapshot
-from dbtorch.study.tuning import SIDES, SpaceFitter
+from dbtorch.study.store.store import Snapshot
 
 
 def ask(

@@ -18,7 +18,10 @@ from dbtorch.data.text.embedders import choose_embedder
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import Learner
 from dbtorch.policy import Policy
-from dbtorch.study import asking, evaluation, exporting, importing, queries, tables
+from dbtorch.study import asking
+from dbtorch.study.analysis import evaluation
+from dbtorch.study.analysis.status import SAMPLED_CONTEXTS, description_of, status_of
+from dbtorch.study.analysis.to_policy import policy_of
 from dbtorch.study.arms import arm_names, as_spelled
 from dbtorch.study.config import (
     FLOORS,
@@ -29,16 +32,16 @@ from dbtorch.study.config import (
     describe_tuning,
 )
 from dbtorch.study.encoding import Kind
-from dbtorch.study.fitting import Fitter
+from dbtorch.study.engines.leads import chances_of_best
+from dbtorch.study.engines.learners import Fitter
+from dbtorch.study.engines.space import SpaceFitter
 from dbtorch.study.goals import Goal
-from dbtorch.study.leads import chances_of_best
-from dbtorch.study.preferences import trl_frame
+from dbtorch.study.io import exporting, importing, tables
+from dbtorch.study.io.pairs import trl_frame
 from dbtorch.study.questions import make_questions, plain_context
 from dbtorch.study.records import Duel, Lengths, Name, Tie, outcome_of
-from dbtorch.study.shipping import policy_of
-from dbtorch.study.status import SAMPLED_CONTEXTS, description_of, status_of
-from dbtorch.study.store import ANSWERED, Store
-from dbtorch.study.tuning import SpaceFitter
+from dbtorch.study.store import queries
+from dbtorch.study.store.store import ANSWERED, Store
 from dbtorch.tuning.space import Space
 
 PathLike = str | os.PathLike[str]
@@ -561,7 +564,7 @@ class Study:
 
         The options are `rank`'s, and name columns of the export. `costs` adds quality against cost.
         """
-        from dbtorch.study import pages  # which loads matplotlib
+        from dbtorch.study.analysis import pages  # which loads matplotlib
 
         return pages.page_of(self._fitter, by, as_list(cluster), as_list(control), rater, costs)
 

@@ -8,7 +8,7 @@ import pytest
 
 from dbtorch import DbtorchError, DbtorchWarning, Study
 from dbtorch.cli.main import main
-from dbtorch.study.prompts import Prompts
+from dbtorch.study.io.prompts import Prompts
 
 
 def turn(api, rater="ann", skipped=()):

@@ -16,7 +16,7 @@ import pytest
 
 from dbtorch import DbtorchError, Study
 from dbtorch.learners.oracle_learner import OracleLearner
-from dbtorch.study import database
+from dbtorch.study.store import database
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

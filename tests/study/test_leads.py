@@ -4,7 +4,7 @@ from scipy.special import expit
 
 import dbtorch
 from dbtorch.core.duels import Rounds
-from dbtorch.study import leads
+from dbtorch.study.engines import leads
 
 
 @pytest.mark.parametrize("head", ["utility", "pairwise"])

@@ -18,8 +18,8 @@ import dbtorch
 from dbtorch import DbtorchError, DbtorchWarning, Study
 from dbtorch.cli.main import main
 from dbtorch.oracles.torch_oracle import SolvedOracle
-from dbtorch.study import database
-from dbtorch.study.model import ModelVersion
+from dbtorch.study.engines.model import ModelVersion
+from dbtorch.study.store import database
 
 
 def votes(*winners, **more):
@@ -170,7 +170,7 @@ def test_a_sheet_that_cannot_be_written_stores_no_duel(study, path, tmp_path, mo
     def full(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("dbtorch.study.sheets.write_table", full)
+    monkeypatch.setattr("dbtorch.study.io.sheets.write_table", full)
     assert main(["study", "ask", str(path), "--count", "5", "--out", str(tmp_path / "s.csv")]) == 1
     assert study.pending() == []
 

@@ -16,9 +16,9 @@ from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
 from dbtorch.oracles.base import Capabilities, LastLayer
 from dbtorch.solvers.distributions import draw_indices
 from dbtorch.study.config import StudyConfig
+from dbtorch.study.engines.leads import drawn_leads
+from dbtorch.study.engines.pairing import learners_table, normalised, with_floor
 from dbtorch.study.goals import Goal
-from dbtorch.study.leads import drawn_leads
-from dbtorch.study.pairing import learners_table, normalised, with_floor
 
 if TYPE_CHECKING:
     from dbtorch.learners.planner.plans import Plan

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.study.corrections import Answers
-from dbtorch.study.fitting import Fitter
-from dbtorch.study.leads import chances_of_best
-from dbtorch.study.stopping import expected_mistakes, order_progress, verdict
-from dbtorch.study.store import Store
-from dbtorch.study.tuning import SpaceFitter
+from dbtorch.study.analysis.stopping import expected_mistakes, order_progress, verdict
+from dbtorch.study.engines.corrections import Answers
+from dbtorch.study.engines.leads import chances_of_best
+from dbtorch.study.engines.learners import Fitter
+from dbtorch.study.engines.space import SpaceFitter
+from dbtorch.study.store.store import Store
 
 FORMAT = 1
 SAMPLED_CONTEXTS = 256

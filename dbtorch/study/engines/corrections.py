@@ -11,7 +11,7 @@ from dbtorch.ranking.covariates import BLANK, SIDE, Covariates, contrast
 from dbtorch.ranking.fitting import RankingFit, fit
 from dbtorch.ranking.judging import raters_of
 from dbtorch.ranking.results import Rater
-from dbtorch.study.store import ANSWERED, Snapshot, Store
+from dbtorch.study.store.store import ANSWERED, Snapshot, Store
 
 # Until so many duels have shown otherwise, the answers to one duel are taken to be all alike.
 PRIOR_DUELS = 5

@@ -7,12 +7,12 @@ import numpy as np
 from dbtorch.data.io.reading import Source
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.arms import as_spelled
-from dbtorch.study.fitting import Fitter
-from dbtorch.study.preferences import Preferences
-from dbtorch.study.setting_columns import read_duels
-from dbtorch.study.store import Snapshot
-from dbtorch.study.tuning import SpaceFitter
-from dbtorch.study.vote_logs import VoteLog
+from dbtorch.study.engines.learners import Fitter
+from dbtorch.study.engines.space import SpaceFitter
+from dbtorch.study.io.logs import VoteLog
+from dbtorch.study.io.pairs import Preferences
+from dbtorch.study.io.settings import read_duels
+from dbtorch.study.store.store import Snapshot
 
 
 def import_votes(fitter: Fitter, source: Source, context: Any, columns: dict[str, Any]) -> int:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbtorch.study.model import ModelVersion
+from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.questions import EncodedQuestions
 from dbtorch.study.records import RESPONSES, Duel, make_id
-from dbtorch.study.store import VECTOR, DuelRow, Store
+from dbtorch.study.store.store import VECTOR, DuelRow, Store
 
 Deliver = Callable[[Sequence[Duel], Sequence[int]], object]
 

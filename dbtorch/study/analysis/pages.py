@@ -7,10 +7,10 @@ from dbtorch.ranking import rank
 from dbtorch.report.cost_figure import cost_figure
 from dbtorch.report.rank_page import rank_page
 from dbtorch.report.settings_page import settings_page
-from dbtorch.study.exporting import LENGTHS, VERDICTS, WEIGHT, log_frame
-from dbtorch.study.fitting import Fitter
-from dbtorch.study.shipping import Market
-from dbtorch.study.tuning import SpaceFitter
+from dbtorch.study.analysis.to_policy import Market
+from dbtorch.study.engines.learners import Fitter
+from dbtorch.study.engines.space import SpaceFitter
+from dbtorch.study.io.exporting import LENGTHS, VERDICTS, WEIGHT, log_frame
 
 Names = list[str]
 

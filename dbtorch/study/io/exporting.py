@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 
 from dbtorch.study.encoding import as_columns
-from dbtorch.study.queries import DUEL_COLUMNS, duel_of, pending_rows
-from dbtorch.study.records import Duel
-from dbtorch.study.store import ANSWERED, Store
-from dbtorch.study.tables import (
+from dbtorch.study.io.tables import (
     setting_cells,
     setting_column,
     users_column,
 )
+from dbtorch.study.records import Duel
+from dbtorch.study.store.queries import DUEL_COLUMNS, duel_of, pending_rows
+from dbtorch.study.store.store import ANSWERED, Store
 
 # Not `weight`, which a context may be called.
 WEIGHT = "vote_weight"

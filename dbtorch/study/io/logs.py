@@ -14,14 +14,14 @@ from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source
 from dbtorch.data.votes.log import VoteColumns, Votes, read_votes
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.study.questions import Question
-from dbtorch.study.records import Lengths, make_id
-from dbtorch.study.store import DuelRow, Store, Transaction
-from dbtorch.study.tables import (
+from dbtorch.study.io.tables import (
     contexts_in,
     lengths_in,
     users_column,
 )
+from dbtorch.study.questions import Question
+from dbtorch.study.records import Lengths, make_id
+from dbtorch.study.store.store import DuelRow, Store, Transaction
 
 RATER_COLUMNS = ("rater", "judge", "annotator")
 

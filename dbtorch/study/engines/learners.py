@@ -21,11 +21,11 @@ from dbtorch.learners import Learner, make_learner
 from dbtorch.learners.oracle_learner import OracleLearner, tokenizer_of
 from dbtorch.learners.planner import sample
 from dbtorch.study.config import HORIZON, Runtime, first_epoch
-from dbtorch.study.corrections import Answers
 from dbtorch.study.encoding import Encoding
-from dbtorch.study.model import ModelVersion
+from dbtorch.study.engines.corrections import Answers
+from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.questions import EncodedQuestions, Question, all_candidates
-from dbtorch.study.store import ANSWERED, VECTOR, Fit, Snapshot, Store
+from dbtorch.study.store.store import ANSWERED, VECTOR, Fit, Snapshot, Store
 
 # A fit from scratch goes through this many doublings of the answers, since an oracle tunes its
 # prior from one fit to the next.

@@ -7,10 +7,10 @@ import pandas as pd
 
 from dbtorch.errors import warn
 from dbtorch.study import asking
-from dbtorch.study.prompts import Prompts
+from dbtorch.study.io.prompts import Prompts
+from dbtorch.study.io.tables import setting_cells, write_table
 from dbtorch.study.records import Duel
 from dbtorch.study.study import Study
-from dbtorch.study.tables import setting_cells, write_table
 
 
 def ask_into_sheet(

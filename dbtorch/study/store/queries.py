@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dbtorch.study.records import Duel
-from dbtorch.study.store import ASKED, QUESTION_COLUMNS, Store
+from dbtorch.study.store.store import ASKED, QUESTION_COLUMNS, Store
 
 DUEL_COLUMNS = f"id, first, second, probability, model_version, {QUESTION_COLUMNS}"
 

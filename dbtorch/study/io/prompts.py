@@ -13,13 +13,13 @@ from dbtorch.data.io.reading import read_table
 from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.encoding import PROMPT_COLUMNS
-from dbtorch.study.tables import (
+from dbtorch.study.io.logs import chosen_kinds
+from dbtorch.study.io.tables import (
     TEXT_OR_VECTOR,
     contexts_in,
     users_column,
     values_in,
 )
-from dbtorch.study.vote_logs import chosen_kinds
 
 Row = dict[str, Any]
 

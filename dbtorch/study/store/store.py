@@ -14,12 +14,12 @@ import numpy as np
 from dbtorch.core.names import replace_surrogates
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError
 from dbtorch.storage.migrations import descriptions
-from dbtorch.study import database
 from dbtorch.study.config import StudyConfig
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.goals import Goal
 from dbtorch.study.questions import Question
 from dbtorch.study.records import Lengths, Name, number_in
+from dbtorch.study.store import database
 
 VECTOR = np.dtype("<f8")
 QUESTION_COLUMNS = "context, candidates, metadata, offered"

@@ -14,9 +14,9 @@ from dbtorch.errors import DbtorchError
 from dbtorch.learners.base import KeepsDuels
 from dbtorch.policy import Policy
 from dbtorch.study.encoding import Encoding
-from dbtorch.study.fitting import Fitter
+from dbtorch.study.engines.learners import Fitter
 from dbtorch.study.policy_encoder import PolicyEncoder
-from dbtorch.study.store import Snapshot
+from dbtorch.study.store.store import Snapshot
 
 PRICED_CONTEXTS = 4096
 _CURVE_POINTS = 41

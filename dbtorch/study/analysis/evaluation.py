@@ -12,9 +12,9 @@ from dbtorch.core.duels import Rounds
 from dbtorch.data.text.embedders import embedding_on
 from dbtorch.errors import DbtorchError, suggest, warn
 from dbtorch.stats.gaussian import Z_95
-from dbtorch.study.fitting import Fitter, taught
+from dbtorch.study.engines.learners import Fitter, taught
 from dbtorch.study.questions import EncodedQuestions, Question
-from dbtorch.study.store import ASKED, QUESTION_COLUMNS, Store
+from dbtorch.study.store.store import ASKED, QUESTION_COLUMNS, Store
 
 # With less than any of these, the interval would say next to nothing.
 MIN_DUELS = 10

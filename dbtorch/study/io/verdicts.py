@@ -14,13 +14,13 @@ from dbtorch.data.io.reading import read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.outcomes import read_outcomes
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.study.store import DuelRow
-from dbtorch.study.study import Study
-from dbtorch.study.tables import (
+from dbtorch.study.io.tables import (
     OWN_COLUMNS,
     lengths_in,
     weights_in,
 )
+from dbtorch.study.store.store import DuelRow
+from dbtorch.study.study import Study
 
 
 def tell_sheet(

@@ -13,11 +13,11 @@ from dbtorch.data.io.table import Table
 from dbtorch.data.text.chats import chat_text, is_chat
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.encoding import PROMPT_COLUMNS, Encoding, as_columns
+from dbtorch.study.io.logs import chosen_kinds
+from dbtorch.study.io.tables import TEXT_OR_VECTOR, contexts_in, values_in
 from dbtorch.study.questions import EncodedQuestions, Question, make_questions
 from dbtorch.study.records import make_id
-from dbtorch.study.store import ASKED, QUESTION_COLUMNS, VECTOR, DuelRow, Store, Transaction
-from dbtorch.study.tables import TEXT_OR_VECTOR, contexts_in, values_in
-from dbtorch.study.vote_logs import chosen_kinds
+from dbtorch.study.store.store import ASKED, QUESTION_COLUMNS, VECTOR, DuelRow, Store, Transaction
 
 SIDES = ("chosen", "rejected")
 

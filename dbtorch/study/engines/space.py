@@ -12,12 +12,12 @@ from dbtorch.core.prediction import Estimates
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.stats.gaussian import gap_deviations
 from dbtorch.study.config import Runtime
-from dbtorch.study.corrections import Answers
 from dbtorch.study.encoding import Encoding
-from dbtorch.study.fitting import Fitter, problem_of
-from dbtorch.study.model import ModelVersion
-from dbtorch.study.pairing import normalised
-from dbtorch.study.store import ASKED, VECTOR, Fit, Snapshot, Store
+from dbtorch.study.engines.corrections import Answers
+from dbtorch.study.engines.learners import Fitter, problem_of
+from dbtorch.study.engines.model import ModelVersion
+from dbtorch.study.engines.pairing import normalised
+from dbtorch.study.store.store import ASKED, VECTOR, Fit, Snapshot, Store
 from dbtorch.tuning import search
 from dbtorch.tuning.preference_model import PreferenceModel, SettingPairs
 from dbtorch.tuning.space import Space

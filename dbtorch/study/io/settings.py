@@ -10,13 +10,13 @@ from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.outcomes import read_outcomes
 from dbtorch.errors import DbtorchError
-from dbtorch.study.exporting import WEIGHT
-from dbtorch.study.preferences import Preferences, refuse_other_options
+from dbtorch.study.engines.space import SIDES
+from dbtorch.study.io.exporting import WEIGHT
+from dbtorch.study.io.logs import RATER_COLUMNS, chosen_kinds
+from dbtorch.study.io.pairs import Preferences, refuse_other_options
+from dbtorch.study.io.tables import contexts_in, lengths_in, setting_column, weights_in
 from dbtorch.study.questions import make_questions
-from dbtorch.study.store import Store
-from dbtorch.study.tables import contexts_in, lengths_in, setting_column, weights_in
-from dbtorch.study.tuning import SIDES
-from dbtorch.study.vote_logs import RATER_COLUMNS, chosen_kinds
+from dbtorch.study.store.store import Store
 from dbtorch.tuning.space import Choice, Range, Space
 
 

@@ -1,0 +1,1 @@
+"""Logs, pairs, prompts and sheets: the tables that go into a study and come out."""

@@ -1,0 +1,1 @@
+"""A study's SQLite file. All SQL is here."""
