@@ -17,3 +17,4 @@ join_on: null # a list or a name
 categorical: null # a list or a name
 text: auto
 weight: null # a name
+where: null # a list or a name

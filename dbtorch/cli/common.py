@@ -20,6 +20,12 @@ def given_path(text: str) -> Path:
 
 def add_vote_options(parser: argparse.ArgumentParser) -> None:
     """The flags for the fields of `VoteColumns`, and for a joined file."""
+    parser.add_argument(
+        "--where",
+        action="append",
+        metavar="COLUMN=VALUE",
+        help="read only the rows with this value; repeat it for more columns or values",
+    )
     group = parser.add_argument_group("columns, where they aren't recognised")
     for flag, purpose in {
         "--first": "the arm shown first",

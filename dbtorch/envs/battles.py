@@ -13,6 +13,7 @@ from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source
 from dbtorch.data.votes.log import VoteColumns, Votes, read_votes
 from dbtorch.data.votes.tallies import Tally, rows_by_group
+from dbtorch.data.votes.where import Where
 from dbtorch.envs.tables import TableEnvironment
 from dbtorch.envs.truth import Matrices, Truth
 from dbtorch.stats.bradley_terry import differences
@@ -51,6 +52,7 @@ class Battles(TableEnvironment):
         categorical: list[str] | str | None = None,
         text: str = "auto",
         weight: str | None = None,
+        where: Where | None = None,
     ) -> None:
         columns = VoteColumns(
             first,
@@ -62,6 +64,7 @@ class Battles(TableEnvironment):
             outcomes,
             lower_is_better,
             weight,
+            where,
         )
         votes, table = read_votes(path, columns, as_list(arms), as_list(context))
         table = join_by_id(table, join, join_on)

@@ -1,8 +1,9 @@
 """From a log of votes to its ranking."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ def rank(
     *,
     by: str | None = None,
     arms: Sequence[str] | None = None,
+    where: Mapping[str, Any] | Sequence[str] | str | None = None,
     first: str | None = None,
     second: str | None = None,
     winner: str | Sequence[str] | None = None,
@@ -61,6 +63,7 @@ def rank(
         path: A CSV, JSON, Parquet or spreadsheet file, or a pandas frame.
         by: A column of categories. Each category is also ranked alone, in the result's `groups`.
         arms: Use only the votes among these arms.
+        where: Use only the rows with these values, as in `{"Valid": True, "lang": ["en", "de"]}`.
         first: The column with the arm shown first. Give it with `second`.
         second: The column with the arm shown second.
         winner: The column of verdicts, or several to average. With `loser`, the winning arm.
@@ -88,7 +91,7 @@ def rank(
     """
     sides = {"first": first, "second": second, "winner": winner, "loser": loser, "weight": weight}
     scores = {"first_score": first_score, "second_score": second_score}
-    reading = {"outcomes": as_list(outcomes), "lower_is_better": lower_is_better}
+    reading = {"outcomes": as_list(outcomes), "lower_is_better": lower_is_better, "where": where}
     columns = VoteColumns(**checked_options(VoteColumns, sides | scores | reading, ""))
     by = checked(by, str | None, "by")
     rater = checked(rater, str | None, "rater")

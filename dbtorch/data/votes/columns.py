@@ -9,6 +9,7 @@ import pandas as pd
 from dbtorch.core.names import keyword
 from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS, THINGS, WEIGHT_COLUMNS, side_names
 from dbtorch.data.io.table import Table
+from dbtorch.data.votes.where import Where
 from dbtorch.errors import DbtorchError, suggest, warn
 
 Pair = tuple[str, str]
@@ -32,6 +33,7 @@ class VoteColumns:
     outcomes: list[str] | str | None = None  # see `read_outcomes`
     lower_is_better: bool = False  # for two scores
     weight: str | None = None  # how many votes a row stands for, or `NO_WEIGHT`
+    where: Where | None = None  # the rows to read: see `rows_where`
 
     def winners(self, table: Table) -> list[str]:
         """The columns that `winner` names: a list, or one text with commas between them."""

@@ -17,11 +17,12 @@ from dbtorch.data.votes.columns import (
     read_weights,
 )
 from dbtorch.data.votes.verdicts import read_decided, read_verdicts
+from dbtorch.data.votes.where import rows_where
 
 
 @dataclass(frozen=True)
 class Votes:
-    """N rows of votes between distinct arms."""
+    """N rows of votes between two arms."""
 
     arms: list[str]
     first: np.ndarray  # [N], into `arms`
@@ -57,16 +58,20 @@ def read_votes(
     columns: VoteColumns | None = None,
     arms: Sequence[str] = (),
     taken: Collection[str] = (),
+    *,
+    self_duels: bool = False,
 ) -> tuple[Votes, Table]:
     """The votes among `arms` (by default all), and their rows of the table.
 
-    The columns `taken` have another use, such as the context, so they are never weights.
+    The columns `taken` have another use, such as the context, so they are never weights. Rows of
+    an arm against itself are left out, unless `self_duels`.
     """
     columns = columns or VoteColumns()
     # Names such as `a` and `1` are as likely to be arms, so they don't mark the header.
     usual = [name for pair in SIDE_COLUMNS + DECIDED_COLUMNS for name in pair if len(name) > 1]
     named = (columns.first, columns.second, columns.winner, columns.loser)
     table = read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
+    table = rows_where(table, columns.where)
     first, second, ordered = arm_columns(table, columns)
     names, sides = _read_arms(table, first, second)
     verdicts = (read_verdicts if ordered else read_decided)(table, columns, (first, second))
@@ -84,7 +89,8 @@ def read_votes(
             np.isin(votes.first, chosen) & np.isin(votes.second, chosen)
         )
     unwanted["with no verdict"] = np.isnan(votes.outcome)
-    unwanted["with an arm against itself"] = votes.first == votes.second
+    if not self_duels:
+        unwanted["with an arm against itself"] = votes.first == votes.second
     unwanted["with a weight of 0"] = votes.weight == 0
     rows = np.arange(len(votes))
     for reason, marked in unwanted.items():
