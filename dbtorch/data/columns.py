@@ -92,7 +92,7 @@ def guess_kind(table: Table, column: str, categorical: bool = False) -> Kind:
     """What `column` holds. With `categorical`, numbers and texts are categories."""
     if vector_length(table, column):
         return "vector"
-    numeric, is_coded = table.numeric_share(column), table.frame[column].dtype == "category"
+    numeric, is_coded = table.numeric_share(column), table.cells(column).dtype == "category"
     coded = categorical or (numeric > 0 and (is_id(column) or is_coded))
     if numeric == 1 and not coded:
         return "number"
@@ -115,7 +115,7 @@ def guess_kind(table: Table, column: str, categorical: bool = False) -> Kind:
 
 def vector_length(table: Table, column: str) -> int:
     """How many numbers the first cell that isn't blank lists. 0 if it is no such list."""
-    return len(as_vector(next(iter(table.frame[column].dropna()), None)))
+    return len(as_vector(next(iter(table.cells(column).dropna()), None)))
 
 
 def as_vector(cell: object) -> np.ndarray:

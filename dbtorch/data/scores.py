@@ -92,7 +92,7 @@ def _by_item(table: Table, arm: str, items: list[str]) -> Table:
         f"{table.source}: took each row as an arm, named in {arm!r}, and each of {items!r:.120} as "
         "a round. If the columns are the arms, list them: env.arms=[A,B]."
     )
-    names = table.frame[arm]
+    names = table.cells(arm)
     parts = [
         pd.DataFrame({arm: names, "item ": one, "score ": table.numbers(one)}) for one in items
     ]

@@ -15,6 +15,7 @@ from dbtorch.core.names import as_list, check_distinct, is_id, keyword
 from dbtorch.data.columns import LABEL_COLUMNS
 from dbtorch.data.encoders.arrays import ArrayContexts, read_arrays
 from dbtorch.data.encoders.contexts import RowContexts
+from dbtorch.data.io.nested import split_path
 from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.limits import check_limit
@@ -55,8 +56,9 @@ class Labels(Replay):
             answers, table = _as_column(labels), _as_table(inputs)
         else:
             table = read_table(path)
-            label = _label_name(table.columns, label, table.source)
-            answers = Table(table.frame[[label]], table.source)
+            names = table.columns
+            label = table.column(label) if label else _label_name(names, None, table.source)
+            answers = Table(table.cells(label).to_frame(label), table.source)
         contexts: RowContexts | ArrayContexts
         if table is not None:
             columns = _context_columns(table, label, as_list(context))
@@ -144,7 +146,9 @@ def _context_columns(table: Table, label: str | None, chosen: list[str]) -> list
         raise DbtorchError(f"{label!r} is the label, so it can't be in the context. Leave it out.")
     if chosen:
         return chosen
-    others = [column for column in table.columns if column != label]
+    # A column that holds the label among its fields would give the answer away.
+    holder = label not in table.columns and split_path(label or "", table.columns)
+    others = [column for column in table.columns if column != (holder[0] if holder else label)]
     if ids := [column for column in others if is_id(column)]:
         warn(f"{table.source}: left the ids {ids} out of the context. Choose with env.context.")
     return [column for column in others if column not in ids]

@@ -74,7 +74,7 @@ def read_covariates(
 
 def cluster_codes(table: Table, column: str) -> np.ndarray:
     """Each row's cluster [N], numbered from 0. Each blank is a cluster of its own."""
-    cells = table.frame[column]
+    cells = table.cells(column)
     if cells.dtype.kind in "iu" and not cells.hasnans:
         return pd.factorize(cells)[0]
     codes, names = pd.factorize(table.texts(column))

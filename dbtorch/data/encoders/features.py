@@ -67,7 +67,7 @@ class Vector:
     dim: int
 
     def encode(self, table: Table, column: str) -> np.ndarray:
-        cells = table.frame[column]
+        cells = table.cells(column)
         given = cells.notna().to_numpy()
         vectors = [as_vector(cell) for cell in cells[given]]
         faulty = np.array([len(vector) != self.dim for vector in vectors], bool)

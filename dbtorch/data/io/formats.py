@@ -1,7 +1,5 @@
 """File formats, as frames whose index holds the row numbers that a user would see."""
 
-import csv
-import io
 import itertools
 import json
 import re
@@ -10,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
-import clevercsv
 import pandas as pd
 import pyarrow
 import pyarrow.parquet
@@ -20,12 +17,6 @@ from dbtorch.core.names import replace_surrogates
 from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError, warn
 
-SEPARATORS = "\t;|,"
-SPACES = r"\s+"
-_SAMPLE_CHARACTERS = 2**17 - 1  # the longest field that the csv module takes
-_DETECTED_LINES = 100
-# The sample may end inside one.
-_QUOTED_CELL = re.compile(rf'(^|[{SEPARATORS}]) *"(?:[^"]|"")*+"?', re.MULTILINE)
 _JSON_BATCH = 50_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
@@ -46,72 +37,6 @@ def read_text(path: Path) -> str:
     if match is None:
         raise DbtorchError(f"{path} isn't text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)
-
-
-def read_delimited(path: Path, spaces: bool) -> tuple[pd.DataFrame, str]:
-    """Every cell as text, and the separator. With `spaces`, runs of spaces may be that."""
-    text = read_text(path)
-    separator, width = _layout(text[:_SAMPLE_CHARACTERS], spaces)
-    data, lines = io.BytesIO(text.encode()), text.count("\n") or text.count("\r")
-    del text
-    try:
-        cells = pd.read_csv(
-            data,
-            sep=separator,
-            names=range(width),
-            dtype="str",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        reason = str(error).rpartition("error: ")[2].strip()
-        raise DbtorchError(
-            f"{path} isn't a regular table: {reason}. Put quotes around a cell that holds "
-            f"{separator!r}, and close every quote."
-        ) from None
-    if len(cells) < lines and separator != SPACES:
-        _check_quotes(path, data.getvalue(), separator, width)
-    return numbered(cells), separator
-
-
-def _check_quotes(path: Path, data: bytes, separator: str, width: int) -> None:
-    """A stray quote swallows the rows up to the next one, and pandas lets that pass."""
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(data), 2**31 - 1)))
-    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=None)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    remedy = 'If the quote is part of the text, write the cell as """like this".'
-    for number in itertools.count(1):
-        start = rows.line_num
-        try:
-            row = next(rows, None)
-        except csv.Error:
-            if rows.line_num == start + 1:
-                continue
-            raise DbtorchError(
-                f"{path}, row {number}: a quote opens here, and swallows the rows up to line "
-                f"{rows.line_num}. {remedy}"
-            ) from None
-        if row is None:
-            return
-        held = (cell.count(separator) == (width - 1) * cell.count("\n") > 0 for cell in row)
-        if rows.line_num > start + 1 and width > 2 and any(held):
-            warn(f"{path}, row {number}: a quoted cell seems to hold whole rows. {remedy}")
-            return
-
-
-def _layout(sample: str, spaces: bool) -> tuple[str, int]:
-    """The separator, and the most cells that it gives one of the sample's rows."""
-    lines = io.StringIO(sample, newline=None).readlines()
-    # What a quoted cell holds, such as a Markdown table, says nothing of the file's separator.
-    bare = _QUOTED_CELL.sub(r"\1text", "".join(lines)).replace("\0", "")  # the library refuses NUL
-    leading = "\n".join(bare.split("\n")[:_DETECTED_LINES])
-    dialect = clevercsv.Detector().detect(leading, list(SEPARATORS)) if leading.strip() else None
-    separator = dialect and dialect.delimiter
-    if spaces and not separator:
-        return SPACES, max([1, *(len(line.split()) for line in lines)])
-    rows = csv.reader(lines, delimiter=separator or ",", skipinitialspace=True)
-    return separator or ",", max([1, *map(len, rows)])
 
 
 def read_workbook(path: Path) -> pd.DataFrame:
@@ -138,7 +63,8 @@ def read_parquet(path: Path) -> pd.DataFrame:
     try:
         check_limit(str(path), pyarrow.parquet.read_metadata(path).num_rows, "rows")
         # As floats, long ids in a column with a null would merge.
-        return pyarrow.parquet.read_table(path).to_pandas(integer_object_nulls=True)
+        table = pyarrow.parquet.read_table(path)
+        return table.to_pandas(integer_object_nulls=True, maps_as_pydicts="lossy")
     except pyarrow.ArrowException as error:
         raise DbtorchError(f"{path} isn't a Parquet file: {error} Save it again.") from None
 
@@ -147,7 +73,8 @@ def read_json(path: Path) -> pd.DataFrame:
     """JSON or JSON Lines. Rows that are lists give numbered columns, as a sheet has."""
     rows = _json_values(read_text(path), path)
     leading = list(itertools.islice(rows, 2))
-    if len(leading) == 1:
+    is_one_line = path.suffix.lower() != ".json" and all(type(row) is dict for _, row in leading)
+    if len(leading) == 1 and not is_one_line:
         rows, leading = enumerate(_records(leading[0][1], path), 1), []
     rows = itertools.chain(leading, rows)
     # In batches, since a frame holds text in a fraction of the memory that dicts need.
@@ -157,13 +84,36 @@ def read_json(path: Path) -> pd.DataFrame:
         for number, record in batch:
             if not isinstance(record, dict | list) or type(record) is not type(records[0]):
                 raise DbtorchError(f"{path}, row {number}: each row must be an object of columns.")
-        frames.append(pd.DataFrame(list(records), pd.Index(numbers)))
+        frame = pd.DataFrame(list(records), pd.Index(numbers))
+        for name in frame.columns[frame.dtypes == "object"]:
+            frame[name] = pd.Series(map(_json_cell, frame[name]), frame.index, object)
+        frames.append(frame)
     return pd.concat(frames) if frames else pd.DataFrame()
 
 
+class _Number(str):
+    """A JSON number, as it is written."""
+
+    __slots__ = ()
+
+
+def _json_cell(cell: Any) -> Any:
+    """A number that is a cell stays as written, as in a CSV file: `1.10` may be a name."""
+    return str(cell) if isinstance(cell, _Number) else _with_numbers(cell)
+
+
+def _with_numbers(value: Any) -> Any:
+    if isinstance(value, _Number):
+        # Python refuses to convert thousands of digits.
+        return int(value) if len(value) < 600 and value.lstrip("-").isdigit() else float(value)
+    if isinstance(value, dict):
+        return {key: _with_numbers(part) for key, part in value.items()}
+    return list(map(_with_numbers, value)) if isinstance(value, list) else value
+
+
 def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with its line. Numbers stay as written, like those of a CSV file."""
-    decode = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+    """Each top-level value with its line."""
+    decode = json.JSONDecoder(parse_int=_Number, parse_float=_Number).raw_decode
     visible = re.compile(r"\S")
     line, start, end = 1, 0, 0
     has_surrogates = bool(re.search(r"\\u[dD][89a-fA-F]", text))
@@ -185,6 +135,8 @@ def _records(document: Any, path: Path) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     values = list(document.values())
+    if any(map(_is_chat, values)):
+        return [document]
     if {"columns", "data"} <= document.keys():
         return [document["columns"], *document["data"]]
     lists = [value for value in values if isinstance(value, list) and value]
@@ -200,6 +152,14 @@ def _records(document: Any, path: Path) -> list[Any]:
     if len(lists) == len(values) and len(set(map(len, lists))) == 1:
         return pd.DataFrame(document).to_dict("records")
     return [document]
+
+
+def _is_chat(value: Any) -> bool:
+    """Whether it is a message or a list of them, which makes one cell and not rows."""
+    first = value[0] if isinstance(value, list) and value else value
+    return isinstance(first, dict) and (
+        {"role", "content"} <= first.keys() or {"from", "value"} <= first.keys()
+    )
 
 
 def numbered(frame: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,8 @@ import pandas as pd
 
 from dbtorch.config.options import checked_path
 from dbtorch.core.names import keyword, tidy
-from dbtorch.data.io import formats
+from dbtorch.data.io import formats, nested
+from dbtorch.data.io.delimited import read_delimited
 from dbtorch.data.io.table import Table, as_text, as_texts
 from dbtorch.data.io.writing import unguard
 from dbtorch.data.limits import check_limit
@@ -25,6 +26,7 @@ def read_table(source: Source, expected: Collection[str] = ()) -> Table:
     """Read a file or frame that has a header.
 
     Titles may stand above the header. A row with two of the `expected` names is taken to be it.
+    Where one of them is a field of a list's items, such as `annotations.choice`, each is a row.
     """
     table, has_header = _load(source, spaces=False)
     if has_header:
@@ -46,7 +48,16 @@ def read_table(source: Source, expected: Collection[str] = ()) -> Table:
         # Cells beyond the header mean that a row's cells have shifted.
         remedy = "Name the column, or put quotes around a cell that holds the separator."
         table.refuse(names[-1], table.texts(names[-1]) != "", f"is beyond the header. {remedy}")
+    for name in expected:
+        if name not in names and (found := nested.split_path(name, names)):
+            table = _with_row_for_each(table, *found)
     return table
+
+
+def _with_row_for_each(table: Table, column: str, path: str) -> Table:
+    if all(len(list(nested.values_at(cell, path))) < 2 for cell in table.frame[column]):
+        return table
+    return replace(table, frame=nested.row_for_each_item(table.frame, column))
 
 
 def read_grid(source: Source) -> Table:
@@ -96,8 +107,9 @@ def _load_file(path: Path, spaces: bool) -> tuple[Table, bool]:
         case ".gz" | ".zip" | ".bz2" | ".xz" | ".zst" | ".npy" | ".npz" | ".pkl":
             raise DbtorchError(f"Can't read {path}. Give it as CSV, JSON, Parquet or xlsx.")
         case _:
-            frame, separator = formats.read_delimited(path, spaces)
-            return Table(unguard(frame), str(path), decimal_comma=separator == ";"), False
+            frame, separator = read_delimited(formats.read_text(path), str(path), spaces)
+            frame = unguard(formats.numbered(frame))
+            return Table(frame, str(path), decimal_comma=separator == ";"), False
 
 
 def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:

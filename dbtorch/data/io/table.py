@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.core.names import is_id, keyword, replace_surrogates, tidy
+from dbtorch.data.io.nested import paths_in, split_path, values_at
 from dbtorch.errors import DbtorchError, suggest, warn
 
 # These mean "no value" among numbers. Among names they are names.
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}"]
 _NUMBER = r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)? ?%?"
+_SPACED = r"[+-]?[1-9][0-9]{0,2}( [0-9]{3})+([.,][0-9]*)? ?%?"
+_OTHER_SPACES = "[\N{NO-BREAK SPACE}\N{EN QUAD}-\N{HAIR SPACE}\N{NARROW NO-BREAK SPACE}]"
 _THOUSANDS = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
 
 
@@ -30,10 +33,13 @@ class Table:
         return list(self.frame.columns)
 
     def find(self, names: Iterable[str]) -> str | None:
-        """The column with the first of `names` that occurs, whatever its case and spacing."""
+        """The column with the first of `names` that occurs, whatever its case and spacing.
+
+        A dotted name, such as `data.model_a`, may be that of a nested field. `cells` reads it.
+        """
         keywords = {column: keyword(column) for column in self.columns}
         for name in names:
-            if name in keywords:
+            if name in keywords or self._has_field(name):
                 return name
             wanted = keyword(name)
             matches = [column for column, word in keywords.items() if word == wanted]
@@ -45,6 +51,33 @@ class Table:
             if matches:
                 return matches[0]
         return None
+
+    def _has_field(self, name: str) -> bool:
+        if (found := split_path(name, self.columns)) is None:
+            return False
+        column, path = found
+        return any(True for cell in self.frame[column] for _ in values_at(cell, path))
+
+    @property
+    def names(self) -> list[str]:
+        """The columns, and then the nested fields of the first rows: what a message can offer."""
+        top = self.frame[:20]
+        cells = ((cell, name) for name in self.columns for cell in top[name])
+        fields = (path for cell, name in cells for path in paths_in(cell, name))
+        return list(dict.fromkeys([*self.columns, *fields]))
+
+    def cells(self, column: str) -> pd.Series:
+        """The cells of a column or a nested field, as the file has them."""
+        if column in self.frame or (found := split_path(column, self.columns)) is None:
+            return self.frame[column]
+        values = [list(values_at(cell, found[1])) for cell in self.frame[found[0]]]
+        for position, several in enumerate(values):
+            if several[1:]:
+                raise DbtorchError(
+                    f"{self.where(position)}: {column!r} has {len(several)} values. Name one by "
+                    "its place in the list, from 0, as in `answers.0.text`."
+                )
+        return pd.Series([one[0] if one else None for one in values], self.frame.index, object)
 
     def find_all(self, names: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(filter(None, (self.find([name]) for name in names))))
@@ -59,9 +92,7 @@ class Table:
     def column(self, name: str) -> str:
         """As `find`, for a column that must exist."""
         if (column := self.find([name])) is None:
-            raise DbtorchError(
-                f"{self.source} has no column {name!r}. {suggest(name, self.columns)}"
-            )
+            raise DbtorchError(f"{self.source} has no column {name!r}. {suggest(name, self.names)}")
         return column
 
     def where(self, position: int | np.integer) -> str:
@@ -85,7 +116,7 @@ class Table:
 
     def texts(self, column: str) -> pd.Series:
         """The cells as text with no space around it. A blank is the empty text."""
-        cells = self.frame[column]
+        cells = self.cells(column)
         if cells.dtype.kind == "f" and is_id(column) and (cells.abs() > 2**53).any():
             warn(
                 f"{self.source}: {column!r} holds its long ids as floats, which may have merged "
@@ -109,14 +140,14 @@ class Table:
 
     def numeric_share(self, column: str) -> float:
         """The share of numbers among the cells that have a value. NaN where none has."""
-        cells = self.frame[column]
+        cells = self.cells(column)
         if cells.dtype.kind in "iuf":
             return 1.0 if cells.notna().any() else np.nan
         return share_of_numbers(self.texts(column))
 
     def numbers(self, column: str) -> np.ndarray:
         """The cells as finite numbers, with NaN for a missing one: [N]."""
-        cells = self.frame[column]
+        cells = self.cells(column)
         if cells.dtype.kind in "biuf":
             values = cells.to_numpy(float, na_value=np.nan)
         else:
@@ -125,7 +156,7 @@ class Table:
         return values
 
     def _parse(self, column: str) -> np.ndarray:
-        texts = self.texts(column).str.lower().str.replace("\N{MINUS SIGN}", "-")
+        texts = _plain_numbers(self.texts(column))
         texts = texts.mask(texts == "true", "1").mask(texts == "false", "0")
         missing = texts.isin(_MISSING)
         invalid = ~(missing | texts.str.fullmatch(_NUMBER))
@@ -143,7 +174,7 @@ class Table:
         """Raise about the first cell of `column` that `faulty` [N] marks, if there is one."""
         if faulty.any():
             position = int(np.argmax(faulty))
-            text = as_text(self.frame[column].iloc[position]).strip()
+            text = as_text(self.cells(column).iloc[position]).strip()
             cell = repr(text[:60]) if text else "the blank"
             raise DbtorchError(f"{self.where(position)}: {cell} in column {column!r} {complaint}")
 
@@ -156,8 +187,16 @@ def joint_codes(codes: Sequence[np.ndarray]) -> np.ndarray:
     return joint
 
 
+def _plain_numbers(texts: pd.Series) -> pd.Series:
+    """In lower case, with plain minus signs, and with no spaces between a number's thousands."""
+    texts = texts.str.lower().str.replace("\N{MINUS SIGN}", "-")
+    texts = texts.str.replace(_OTHER_SPACES, " ", regex=True)
+    spaced = texts.str.fullmatch(_SPACED)
+    return texts.mask(spaced, texts.str.replace(" ", "")) if spaced.any() else texts
+
+
 def share_of_numbers(cells: pd.Series | list[str]) -> float:
-    texts = pd.Series(cells, dtype="str").str.lower()
+    texts = _plain_numbers(pd.Series(cells, dtype="str"))
     return float(texts[~texts.isin(_MISSING)].str.fullmatch(_NUMBER).mean())
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 from dbtorch.storage import replacing
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe leads it.
-_FORMULA = r"'*\s*[=+\-@]"
+# The spaces are listed, since Python and Arrow differ on what `\s` is.
+_FORMULA = "'*[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]*[-=+@]"
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
