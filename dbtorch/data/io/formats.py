@@ -15,6 +15,7 @@ from python_calamine import CalamineError, SheetVisibleEnum
 
 from dbtorch.core.names import replace_surrogates
 from dbtorch.data.limits import check_limit
+from dbtorch.data.text.chats import as_chat
 from dbtorch.errors import DbtorchError, warn
 
 _JSON_BATCH = 50_000
@@ -64,8 +65,13 @@ def read_parquet(path: Path) -> pd.DataFrame:
         check_limit(str(path), pyarrow.parquet.read_metadata(path).num_rows, "rows")
         # As floats, long ids in a column with a null would merge.
         table = pyarrow.parquet.read_table(path)
-        return table.to_pandas(integer_object_nulls=True, maps_as_pydicts="lossy")
-    except pyarrow.ArrowException as error:
+        frame = table.to_pandas(integer_object_nulls=True, maps_as_pydicts="lossy")
+        for field in table.schema:
+            if isinstance(field.type, pyarrow.JsonType):
+                cells = (text and json.loads(text) for text in table[field.name].to_pylist())
+                frame[field.name] = pd.Series(cells, frame.index, object)
+        return frame
+    except (pyarrow.ArrowException, json.JSONDecodeError, RecursionError) as error:
         raise DbtorchError(f"{path} isn't a Parquet file: {error} Save it again.") from None
 
 
@@ -139,6 +145,10 @@ def _records(document: Any, path: Path) -> list[Any]:
         return [document]
     if {"columns", "data"} <= document.keys():
         return [document["columns"], *document["data"]]
+    # One pair of responses. Its lists, such as messages and tools, are cells and not the rows.
+    chosen = [value for key, value in document.items() if key.lower().startswith("chosen")]
+    if any(map(as_chat, values)) or str in map(type, chosen):
+        return [document]
     lists = [value for value in values if isinstance(value, list) and value]
     if len(nested := [rows for rows in lists if isinstance(rows[0], dict | list)]) == 1:
         return nested[0]

@@ -81,7 +81,7 @@ def _load(source: Source, spaces: bool) -> tuple[Table, bool]:
     else:
         raise DbtorchError(f"Expected a path or a pandas frame, got {type(source).__name__}.")
     check_limit(table.source, len(table), "rows")
-    table = _without_blanks(table, has_header)
+    table = _without_blanks(replace(table, typed=has_header), has_header)
     if table.frame.empty:
         raise DbtorchError(f"{table.source} is empty. Check the file.")
     return table, has_header

@@ -24,6 +24,7 @@ class Table:
     frame: pd.DataFrame  # cells as stored; the index holds the file's row numbers
     source: str  # what messages call the table
     decimal_comma: bool = False  # whether 1,234 is known to be less than 2
+    typed: bool = True  # whether the format holds lists as such, so that a text is only a text
 
     def __len__(self) -> int:
         return len(self.frame)
