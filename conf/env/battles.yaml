@@ -18,3 +18,4 @@ categorical: null # a list or a name
 text: auto
 weight: null # a name
 where: null # a list or a name
+higher_is_better: null # true or false

@@ -43,7 +43,15 @@ def add_vote_options(parser: argparse.ArgumentParser) -> None:
         metavar="FIRST,SECOND[,TIE]",
         help="the winner column's values for each result, or 'names' if they are arms",
     )
-    group.add_argument("--lower-is-better", action="store_true", help="the lower score wins")
+    direction = group.add_mutually_exclusive_group()
+    for word in ("lower", "higher"):
+        direction.add_argument(
+            f"--{word}-is-better",
+            action="store_const",
+            const=word == "lower",
+            dest="lower_is_better",
+            help=f"the {word} score wins",
+        )
     group.add_argument("--join", metavar="FILE", help="a second file, with more columns by id")
     group.add_argument(
         "--join-on",

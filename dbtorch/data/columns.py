@@ -3,6 +3,7 @@
 Names match whatever their case and spacing.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -27,6 +28,16 @@ def side_names(things: Sequence[str], sides: Sequence[tuple[str, str]]) -> list[
     ]
 
 
+def own_name(column: str) -> str:
+    """A nested field's name without its parents': `data.model_a` is `model_a`."""
+    return re.sub(r"^.*\.(?=[^\W\d]\w)", "", column)
+
+
+def words_in(column: str) -> list[str]:
+    """The words of a name such as `isValid`, `Rank A` or `rank1`, in lower case."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).casefold())
+
+
 def _with_ids(*words: str) -> tuple[str, ...]:
     return tuple(f"{word}{ending}" for word in words for ending in ("_id", ""))
 
@@ -44,22 +55,58 @@ SIDES = (
     ("home", "away"),
     ("white", "black"),
     ("x", "y"),
+    ("0", "1"),
 )
-THINGS = ("model", "arm", "system", "player", "team", "item", "option", "response", "name", "")
+THINGS = (
+    *("model", "arm", "system", "player", "team", "item", "option", "candidate", "response"),
+    *("name", ""),
+)
 SIDE_COLUMNS = side_names(THINGS, SIDES)
 # Here the winner is always on the first side, which says nothing of the order shown.
-DECIDED_COLUMNS = side_names(
-    THINGS, [("winner", "loser"), ("winning", "losing"), ("chosen", "rejected")]
+DECIDED_SIDES = (
+    *(("winner", "loser"), ("winning", "losing"), ("better", "worse")),
+    *(
+        (won, lost)
+        for won in ("chosen", "selected", "preferred", "picked")
+        for lost in ("rejected", f"not_{won}", f"non_{won}", f"un{won}", f"dis{won}")
+    ),
 )
+DECIDED_COLUMNS = side_names(THINGS, DECIDED_SIDES)
 WINNER_COLUMNS = ("winner", "outcome", "result", "choice", "preference", "vote", "verdict", "label")
 WINNER_ENDINGS = ("winner", "verdict", "preference")  # as in `gpt4_winner`
 SCORELINE_COLUMNS = ("ft", "full_time", "final_score", "score", "scoreline")
 # With a side's name, as in `home_goals` and `wins_a`.
 SCORE_WORDS = ("score", "points", "goals", "winner_model", "winner")
 COUNT_WORDS = ("wins", "won", "votes")
+# In a score's name, these say which way it runs.
+HIGHER_WORDS = (*SCORE_WORDS, *COUNT_WORDS, "rating", "reward", "stars", "sets", "games")
+LOWER_WORDS = (
+    *("place", "placing", "placement", "position", "pos", "order", "finish", "standing"),
+    *("time", "seconds", "secs", "ms", "latency", "duration", "cost", "price", "strokes"),
+    *("loss", "error", "errors", "mistakes", "penalty", "perplexity", "wer", "mse", "rmse", "mae"),
+)
 TIE_COLUMNS = ("tie", "is_tie", "draw", "is_draw")
 TIE_COUNT_COLUMNS = ("ties", "draws", *TIE_COLUMNS)
-WEIGHT_COLUMNS = ("weight", "vote_weight", "count", "n", "frequency", "freq", "num_votes", "votes")
+VOTE_WEIGHT = "vote_weight"
+WEIGHT_COLUMNS = (
+    *(VOTE_WEIGHT, "weight", "count", "counts", "n", "frequency", "freq"),
+    *("votes", "num_votes", "n_votes", "vote_count"),
+)
+# A table with all of these is a study's export.
+EXPORT_COLUMNS = ("first", "second", "winner", "probability", "model_version")
+# Columns that say whether a row counts: by being true, by being false, or in words.
+VALID_WORDS = (
+    *("valid", "validity", "include", "included", "keep", "usable", "approved", "accepted"),
+    *("attentioncheck", "attentioncheckpassed", "passedattentioncheck", "qcpass", "qcpassed"),
+    "passedqc",
+)
+INVALID_WORDS = (
+    *("invalid", "invalidated", "notvalid", "exclude", "excluded", "exclusion", "ignore"),
+    *("ignored", "discard", "discarded", "deleted", "removed", "retracted", "withdrawn", "void"),
+    *("voided", "cancelled", "canceled", "rejected", "disqualified", "spam", "skip", "skipped"),
+    *("failed", "failedattentioncheck", "attentioncheckfailed", "duplicate"),
+)
+STATUS_WORDS = ("status", "state", "qc", "check", "review", "validation")
 # What several votes may share: what was voted on, and who voted.
 ITEM_COLUMNS = _with_ids(*PROMPT_COLUMNS, "conversation", "pair", "item", "task")
 TURN_COLUMNS = ("turn",)

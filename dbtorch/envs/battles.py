@@ -16,6 +16,7 @@ from dbtorch.data.votes.tallies import Tally, rows_by_group
 from dbtorch.data.votes.where import Where
 from dbtorch.envs.tables import TableEnvironment
 from dbtorch.envs.truth import Matrices, Truth
+from dbtorch.errors import DbtorchError
 from dbtorch.stats.bradley_terry import differences
 
 # How far an arm's utility in one group is expected to lie from its overall one, in log-odds.
@@ -53,7 +54,13 @@ class Battles(TableEnvironment):
         text: str = "auto",
         weight: str | None = None,
         where: Where | None = None,
+        higher_is_better: bool | None = None,
     ) -> None:
+        if lower_is_better and higher_is_better:
+            raise DbtorchError("Set only one of env.lower_is_better and env.higher_is_better.")
+        # Stored runs have `lower_is_better: false` whether or not it was given, so it can't
+        # stand for a user's choice.
+        is_chosen = lower_is_better or higher_is_better is not None
         columns = VoteColumns(
             first,
             second,
@@ -62,7 +69,7 @@ class Battles(TableEnvironment):
             first_score,
             second_score,
             outcomes,
-            lower_is_better,
+            not higher_is_better if is_chosen else None,
             weight,
             where,
         )

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from dbtorch.core.names import as_list
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.votes.columns import VoteColumns
 from dbtorch.data.votes.log import Votes
-from dbtorch.data.votes.verdicts import read_verdicts
+from dbtorch.data.votes.outcomes import UnusedOutcomes, read_outcomes
 from dbtorch.errors import DbtorchError
 from dbtorch.ranking import agreement
 from dbtorch.ranking.covariates import Covariates, unnamed_clusters
@@ -71,19 +72,27 @@ def with_raters(
     return replace(ranking, raters=raters, agreement=[overall] if overall else [], notes=notes)
 
 
-def with_judges(
-    ranking: Ranking, table: Table, votes: Votes, columns: VoteColumns, judges: Sequence[str]
-) -> Ranking:
-    """`ranking`, with how often the verdicts in each of the columns `judges` match the votes."""
-    found, sides = [], votes.columns
+def read_judges(
+    table: Table, votes: Votes, judges: Sequence[str], columns: VoteColumns, outcomes_used: bool
+) -> dict[str, np.ndarray]:
+    """Each judge's outcomes [N]. If the votes had no use for `columns.outcomes`, these must."""
+    found = {}
     for judge in map(table.column, judges):
-        outcome = read_verdicts(
-            table, VoteColumns(winner=[judge], outcomes=columns.outcomes), sides
-        ).outcome
-        if (summary := agreement.with_judge(judge, votes, outcome)) is None:
+        try:
+            found[judge] = read_outcomes(table, judge, *votes.columns, as_list(columns.outcomes))
+        except UnusedOutcomes:
+            if not outcomes_used:
+                raise
+            found[judge] = read_outcomes(table, judge, *votes.columns)
+        if np.isnan(found[judge]).all():
             raise DbtorchError(f"{table.source}: column {judge!r} has no verdicts.")
-        found.append(summary)
-    return replace(ranking, agreement=ranking.agreement + found)
+    return found
+
+
+def with_judges(ranking: Ranking, votes: Votes, judges: dict[str, np.ndarray]) -> Ranking:
+    """`ranking`, with how often the outcomes [N] of each of `judges` match the votes."""
+    found = (agreement.with_judge(name, votes, outcome) for name, outcome in judges.items())
+    return replace(ranking, agreement=[*ranking.agreement, *filter(None, found)])
 
 
 def unnamed_cluster_notes(table: Table, covariates: Covariates) -> list[str]:

@@ -13,6 +13,7 @@ from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.log import VoteColumns, read_votes
+from dbtorch.data.votes.outcomes import UnusedOutcomes
 from dbtorch.data.votes.tallies import Tally, rows_by_group
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.ranking import judging
@@ -45,7 +46,7 @@ def rank(
     first_score: str | None = None,
     second_score: str | None = None,
     outcomes: Sequence[str | float] | str | None = None,
-    lower_is_better: bool = False,
+    lower_is_better: bool | None = None,
     weight: str | None = None,
     join: Source | None = None,
     join_on: Sequence[str] | str | None = None,
@@ -72,7 +73,8 @@ def rank(
         second_score: The column with the second arm's score.
         outcomes: The verdicts that mean a win for the first arm, for the second, and then any
             that mean a tie. Or "names", if a verdict is the name of the winning arm.
-        lower_is_better: Whether the lower of two scores wins.
+        lower_is_better: Whether the lower of two scores wins. Unset, the higher does, but scores
+            that look like ranks or costs are refused.
         weight: The column that says how many votes a row stands for, or "none".
         join: A second file or frame with more columns, and one row for each id.
         join_on: The id column, or its name in `path` and then its name in `join`.
@@ -97,7 +99,14 @@ def rank(
     rater = checked(rater, str | None, "rater")
     named = [*as_list(by), *as_list(rater), *as_list(cluster), *as_list(control)]
     taken = {part for name in named for part in [name, *re.split("[,:]", name)]}
-    votes, table = read_votes(path, columns, as_list(arms), taken)
+    try:
+        votes, table = read_votes(path, columns, as_list(arms), taken)
+        outcomes_used = True
+    except UnusedOutcomes:
+        if not judge:
+            raise
+        votes, table = read_votes(path, replace(columns, outcomes=None), as_list(arms), taken)
+        outcomes_used = False
     table = join_by_id(table, join, join_on)
     categories = _categories(table, table.column(by)) if by else {}
     covariates = read_covariates(table, votes, cluster, control, rater)
@@ -114,7 +123,8 @@ def rank(
     )
     if whole.reliabilities is not None:
         ranking = judging.with_raters(ranking, table, votes, covariates, whole.reliabilities)
-    ranking = judging.with_judges(ranking, table, votes, columns, names_in(table, judge))
+    judges = judging.read_judges(table, votes, names_in(table, judge), columns, outcomes_used)
+    ranking = judging.with_judges(ranking, votes, judges)
     for caution in ranking.warnings:
         warn(caution)
     for name, group in groups.items():

@@ -1,4 +1,4 @@
-"""Logs that could be read in several ways: the right one is taken, and the choice is said."""
+"""Logs that could be read in several ways: the one that the file settles is taken."""
 
 import io
 import json
@@ -73,8 +73,7 @@ def test_what_is_no_weight(tmp_path):
     (tmp_path / "v.csv").write_text("a;b;winner;w\nash;elm;a;1.200\nash\0;elm;b;7\n")
     with pytest.raises(DbtorchError, match="'1.200' .* ambiguous point"):
         rank(tmp_path / "v.csv", weight="w")
-    with said("each row counts once"):
-        assert rank(log("a", "b", "a", "a", n=[1, 2, 3, 4])).votes == 4
+    assert rank(log("a", "b", "a", "a", n=[1, 2, 3, 4])).votes == 4
     assert rank(log("a", "b", "a", "b", n=[3, 3, 8, 8]), by="n").votes == 4
     with pytest.raises(DbtorchError, match="any of .* could weigh"):
         rank(log("a", "b", n=2, weight=3))
@@ -87,8 +86,8 @@ def test_a_verdict_comes_before_scores():
     with said("disagree, in 1 of 2 rows"):
         assert outcomes(frame) == [1, 1]
     assert outcomes(frame, first_score="score_a", second_score="score_b") == [0, 1]
-    with said("'preference' can't be read"):
-        assert outcomes(frame.assign(preference="strong")) == [0, 1]
+    with pytest.raises(DbtorchError, match="--first-score score_a --second-score score_b"):
+        outcomes(frame.assign(preference="strong"))
 
 
 REPLIES = {
@@ -98,45 +97,45 @@ REPLIES = {
 
 
 @pytest.mark.parametrize(
-    ("columns", "words"),
+    "columns",
     [
-        (
-            {"model_1": "ash", "model_2": "elm", **REPLIES},
-            "took 'model_1' and 'model_2'.*response_a",
-        ),
-        ({"model_x": "ash", "model_y": "elm"}, "took 'model_x' and 'model_y'"),
-        ({"left": "ash", "right": "elm", "model_x": 1, "model_y": 2}, "not 'model_x' and"),
-        ({"a": "ash", "b": "elm", "gpt4_winner": "b"}, r"'winner' as the verdict, not \['gpt4_"),
-        ({"a": "ash", "b": "elm", "label": "b"}, r"not \['label'\]"),
+        {"model_1": "ash", "model_2": "elm", **REPLIES},
+        {"model_1": "ash", "model_2": "elm", "response_a": "Yes", "response_b": "No"},
+        {"model_x": "ash", "model_y": "elm", "winner": ["ash", "elm"]},
+        {"left": "ash", "right": "elm", "model_x": 1, "model_y": 2},
+        {"left": "ash", "right": "elm", "model_x": [1, 2], "model_y": 3, "winner": ["left", "b"]},
+        {"a": 7, "b": 9, "name_a": "ash", "name_b": "elm"},
+        {"a": "ash", "b": "elm", "label": ["sums", "verse"]},
+        {"a": "ash", "b": "elm", "choice": ["ash", "elm"]},
     ],
 )
-def test_a_choice_among_columns_is_said(columns, words):
-    with said(words):
-        votes, _ = read_votes(pd.DataFrame({"winner": ["a", "b"], **columns}))
+def test_the_file_settles_a_choice_among_columns(columns):
+    votes, _ = read_votes(pd.DataFrame({"winner": ["a", "b"], **columns}))
     assert (votes.arms, votes.outcome.tolist()) == (["ash", "elm"], [1, 0])
+
+
+def test_a_judge_beside_the_winner_is_passed_over():
+    with said(r"'winner' as the verdict, not \['gpt4_"):
+        assert outcomes(log("a", "b", gpt4_winner="b")) == [1, 0]
 
 
 def test_responses_are_not_arms():
     frame = pd.DataFrame(REPLIES).set_axis(["chosen", "rejected"], axis=1)
     with pytest.raises(DbtorchError, match="hold responses, and no column names the arms"):
         rank(frame)
-    with said("took 'chosen_model' and 'rejected_model'"):
-        assert (
-            read_votes(frame.assign(chosen_model="ash", rejected_model="elm"))[0].arms[0] == "ash"
-        )
+    assert read_votes(frame.assign(chosen_model="ash", rejected_model="elm"))[0].arms[0] == "ash"
 
 
 @pytest.mark.parametrize(
-    ("winners", "expected"),
+    ("winners", "code", "expected"),
     [
-        ([1.02, 1.9, 2, 1.5], [0.98, 0.1, 0, 0.5]),
-        ([0.8, 0, 1, "tie"], [0.8, 0, 1, 0.5]),
-        ([-0.5, 1, 0, "b"], [0.25, 1, 0.5, 0]),
+        ([1.02, 1.9, 2, 1.5], None, [0.98, 0.1, 0, 0.5]),
+        ([0.8, 0, 1, "tie"], ["1", "0"], [0.8, 0, 1, 0.5]),
+        ([-0.5, 1, 0, "b"], ["1", "-1"], [0.25, 1, 0.5, 0]),
     ],
 )
-def test_a_verdict_between_the_sides_is_a_share(winners, expected):
-    with said("a share of a win"):
-        assert outcomes(log(*winners)) == pytest.approx(expected)
+def test_a_verdict_between_the_sides_is_a_share(winners, code, expected):
+    assert outcomes(log(*winners), outcomes=code) == pytest.approx(expected)
 
 
 def test_shares_under_listed_outcomes_and_their_rating():

@@ -29,17 +29,11 @@ def outcomes(frame, **columns):
         ["p", "R", "Both bad"],
         ["p", "second", "tie"],
         [1, 2, "tie"],
-        ["1.0", "-1", "draw"],
+        ["1.0", "2", "1,5"],
     ],
 )
 def test_ways_to_name_the_winner(winners):
     assert outcomes(log(winners)) == [1, 0, 0.5]
-
-
-@pytest.mark.parametrize("winners", [[1, 0, 0.5], ["1", "0", "0,5"], [1, -1, 0], [1, 2, 0]])
-def test_a_usual_code_is_read_with_a_warning(winners):
-    with pytest.warns(DbtorchWarning, match="took 1 as a win for the first arm"):
-        assert outcomes(log(winners)) == [1, 0, 0.5]
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,7 @@ def test_a_judges_probability_is_learned_and_exported(path, tmp_path):
     assert study.predict().logits[0, 1] == pytest.approx(logit(0.8), abs=0.01)
     assert study.evaluate("a", against="b").win_rate == pytest.approx(0.8)
     study.export(tmp_path / "log.csv")
-    with pytest.warns(DbtorchWarning, match="share of a win"):
-        assert dbtorch.rank(tmp_path / "log.csv").win_rates[0, 1] == pytest.approx(0.8)
+    assert dbtorch.rank(tmp_path / "log.csv").win_rates[0, 1] == pytest.approx(0.8)
     assert main(["study", "report", str(path), "--out", str(tmp_path / "r.html")]) == 0
 
 

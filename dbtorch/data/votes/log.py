@@ -6,18 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dbtorch.core.names import check_distinct, places_of
-from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS
+from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS, WEIGHT_COLUMNS
 from dbtorch.data.io.reading import Source, read_table
-from dbtorch.data.io.table import Table
+from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.limits import check_limit
-from dbtorch.data.votes.columns import (
-    NO_WEIGHT,
-    VoteColumns,
-    arm_columns,
-    read_weights,
-)
+from dbtorch.data.votes.arms import arm_columns
+from dbtorch.data.votes.columns import VoteColumns
+from dbtorch.data.votes.validity import refuse_invalid
 from dbtorch.data.votes.verdicts import read_decided, read_verdicts
-from dbtorch.data.votes.where import rows_where
+from dbtorch.data.votes.weights import find_weight, read_weights
+from dbtorch.data.votes.where import conditions, rows_where
 
 
 @dataclass(frozen=True)
@@ -75,12 +73,14 @@ def read_votes(
     first, second, ordered = arm_columns(table, columns)
     names, sides = _read_arms(table, first, second)
     verdicts = (read_verdicts if ordered else read_decided)(table, columns, (first, second))
-    used = [first, second, *verdicts.columns, *table.find_all(taken)]
+    votes = Votes(names, *sides, verdicts.outcome, ordered, columns=(first, second))
+    read = [first, second, *verdicts.columns]
+    taken = [*table.find_all(taken), *conditions(table, columns.where)]
+    weight = columns.weight
     # Beside counts of wins, a column such as `n` is their total.
-    weight = columns.weight if verdicts.counts is None else columns.weight or NO_WEIGHT
-    votes = Votes(
-        names, *sides, verdicts.outcome, ordered, read_weights(table, weight, used), (first, second)
-    )
+    if weight is None and verdicts.counts is None:
+        weight = _find_weight(table, votes, read, taken)
+    votes = replace(votes, counts=read_weights(table, weight))
 
     unwanted = {"with other arms": np.zeros(len(votes), bool)}
     if arms:
@@ -95,6 +95,7 @@ def read_votes(
     rows = np.arange(len(votes))
     for reason, marked in unwanted.items():
         table, rows = table.without(marked[rows], reason), rows[~marked[rows]]
+    refuse_invalid(table, [*read, *taken])
     votes = votes.take(rows).compact()
     if verdicts.counts is not None:
         rows, result = np.nonzero(counts := verdicts.counts[rows])
@@ -103,6 +104,18 @@ def read_votes(
         votes = replace(votes, outcome=outcome, counts=weights)
     check_limit(table.source, len(votes.arms), "arms", "Choose some with the arms option.")
     return replace(votes, counts=None) if (votes.weight == 1).all() else votes, table
+
+
+def _find_weight(table: Table, votes: Votes, read: list[str], taken: list[str]) -> str | None:
+    if not table.find_all(WEIGHT_COLUMNS) or np.isnan(votes.outcome).all():
+        return None
+    rows = np.flatnonzero(~np.isnan(votes.outcome))
+    votes = votes.take(rows)
+    sides = np.stack([votes.first, votes.second])
+    # Winner and loser are the same pair either way round, with another result.
+    one, other = sides if votes.ordered else np.sort(sides, 0)
+    results = joint_codes([np.unique(votes.outcome, return_inverse=True)[1], votes.first])
+    return find_weight(table.take(rows), joint_codes([one, other]), results, read, taken)
 
 
 def _read_arms(

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from dbtorch.core.names import caseless, keyword
-from dbtorch.data.columns import SIDES, THINGS, side_names
+from dbtorch.data.columns import SIDES, THINGS, own_name, side_names
 from dbtorch.data.io.table import Table
-from dbtorch.errors import DbtorchError, warn
+from dbtorch.data.votes.codes import possible_codes, settled_code, shares_of
+from dbtorch.errors import DbtorchError, suggest
 
 NAMES = "names"
 _TIES = ("tie", "tied", "draw", "drawn", "bothbad", "bothgood", "tiebothbad", "equal", "neither")
@@ -20,13 +21,16 @@ _FAILED = (
 _POINTS = r"(\d+(?:\.\d+)?|1/2)"
 _SCORELINE = re.compile(rf"{_POINTS} ?[-\N{{EN DASH}}:] ?{_POINTS}")
 _BRACKETED = r"\s*[(\[{].*"
-# The values for the first arm, for the second, and for a tie.
-_NUMBER_CODES = (("1", "0", "0.5"), ("1", "-1", "0"), ("1", "2", "0"))
+_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _REMEDY = (
     "List the values that mean a win for the first arm, for the second, and a tie: "
     "--outcomes={0} (env.outcomes=[{0}] in a run)."
 )
 _IF_FAILED = "If it is no verdict at all, leave the cell blank."
+
+
+class UnusedOutcomes(DbtorchError):
+    """The column has none of the listed outcomes, which may be meant for another column."""
 
 
 def is_scoreline(table: Table, column: str) -> bool:
@@ -55,49 +59,105 @@ def read_outcomes(
     A winner is a side, a tie, a number, two scores, or the name in `first` or `second`. `outcomes`
     settles what is ambiguous: the values for the first arm, the second and any ties, or `NAMES`.
     """
+    if outcomes and list(outcomes) != [NAMES]:
+        return _by_listed(table, winner, (first, second), outcomes)
     codes, labels = table.labels(winner)
     by_name = _by_name(table, (codes, labels), first, second)
-    meanings = _listed(outcomes) if outcomes else _side_words(first, second)
-    meant = np.array([_meaning(label, meanings) for label in labels])
-    if outcomes:
-        meant = np.where(np.isnan(meant), _between(labels, outcomes), meant)
+    meanings = {} if outcomes else _side_words(first, second)
     # Each row is read both ways: as an arm's name, and as a word for a side, a tie or a score.
-    by_word, named = meant[codes], ~np.isnan(by_name)
+    by_word = np.array([_meaning(label, meanings) for label in labels])[codes]
+    named = ~np.isnan(by_name)
     if not outcomes:
         scored = np.array([_scoreline(label) for label in labels])[codes]
         scored = 1 - scored if lower_is_better else scored
         by_word = np.where(np.isnan(by_word) & ~named, scored, by_word)
-    worded = ~np.isnan(by_word)
-    failed = np.array([not label or _word(label) in _FAILED for label in labels])[codes]
-    given = named | worded | ~failed
-    if outcomes and list(outcomes) != [NAMES]:
-        complaint = (
-            f"isn't among the outcomes {list(outcomes)}. If it is a tie, add it. {_IF_FAILED}"
-        )
-        table.refuse(winner, ~failed & ~worded, complaint)
-        return by_word
-
+    given = named | ~np.isnan(by_word) | ~_failed(labels)[codes]
     all_named = (named | (by_word == 0.5))[given].all()
-    if not outcomes and not worded[given].all():
-        # A winner of 1.10 that names an arm is that arm. A winner of 1 could also mean a side.
-        is_code = np.array([any(_word(one) in code for code in _NUMBER_CODES) for one in labels])
-        unread = given & ~worded & (is_code[codes] | ~named)
-        by_word = _with_numbers(table, winner, (codes, labels), by_word, unread, all_named)
-        worded = ~np.isnan(by_word)
+    if not outcomes:
+        by_number = _by_number(table, winner, (first, second), given & np.isnan(by_word), named)
+        by_word = np.where(np.isnan(by_word), by_number, by_word)
+    worded = ~np.isnan(by_word)
     all_worded = worded[given].all()
     if all_worded and not all_named and not outcomes:
         return by_word
     if not outcomes and (all_worded or not all_named):
+        clash = named & worded & (by_name != by_word)
+        sides = "A,B,tie" if np.isnan(by_number[clash]).all() else "1,2"
         table.refuse(
             winner,
-            named & worded & (by_name != by_word),
+            clash,
             f"may be an arm's name, or a side or tie. For names, give --outcomes={NAMES}. "
-            + _REMEDY.format("A,B,tie"),
+            + _REMEDY.format(sides),
         )
     complaint = f"is neither a side, a tie, nor the arm in {first!r} or {second!r}. "
     remedy = f"{_IF_FAILED} {_REMEDY.format('WIN,LOSS,TIE')}"
     table.refuse(winner, given & ~named & ~worded, complaint + remedy)
     return np.where(named, by_name, by_word)
+
+
+def _failed(labels: Sequence[str]) -> np.ndarray:
+    return np.array([not label or _word(label) in _FAILED for label in labels])
+
+
+def _by_listed(
+    table: Table, winner: str, arms: tuple[str, str], outcomes: Sequence[str]
+) -> np.ndarray:
+    """The outcomes [N] by the user's list. A list of numbers leaves words their usual meaning."""
+    codes, labels = table.labels(winner)
+    meanings, numbers = _listed(outcomes), np.array([_number(label) for label in labels])
+    meant = np.array([_meaning(label, meanings) for label in labels])
+    code = (_number(outcomes[0]), _number(outcomes[1]))
+    meant = np.where(np.isnan(meant), shares_of(numbers, code), meant)
+    unread = np.isnan(meant) & ~_failed(labels)
+    is_listed = np.isin(meant, (0, 1)) | ~np.isnan(numbers + meant)
+    if unread.any() and not is_listed.any():
+        raise UnusedOutcomes(
+            f"{table.source}: column {winner!r} has neither of the outcomes {list(outcomes[:2])}. "
+            + suggest("", filter(None, labels))
+        )
+    words = unread & np.isnan(numbers) & np.isfinite(code).all()
+    complaint = f"isn't among the outcomes {list(outcomes)}. If it is a tie, add it. {_IF_FAILED}"
+    table.refuse(winner, (unread & ~words)[codes], complaint)
+    outcome = meant[codes]
+    if words.any():
+        outcome[words[codes]] = read_outcomes(table.take(words[codes]), winner, *arms)
+    return outcome
+
+
+def _by_number(
+    table: Table, winner: str, arms: tuple[str, str], unread: np.ndarray, named: np.ndarray
+) -> np.ndarray:
+    """The outcomes [N] of the `unread` rows that hold a number, or true or false.
+
+    `named` [N] marks the winners that are also the name of one of their row's arms.
+    """
+    codes, labels = table.labels(winner)
+    words = [_word(label) for label in labels]
+    values = np.array([_TRUTHS.get(word, _number(word)) for word in words])[codes]
+    values[~(unread & np.isfinite(values))] = np.nan
+    if not (rows := ~np.isnan(values)).any():
+        return values
+    numbers = np.unique(values[rows])
+    code = settled_code(numbers, winner, arms, _side_words(*arms))
+    possible = possible_codes(numbers)
+    is_whole = bool(np.isin(numbers, (0, 1, 2)).all())
+    if named[rows].all():
+        # The arms are numbered. A few small numbers could also be sides, and the caller compares.
+        code = (code or min(possible)) if is_whole else None
+    elif named[rows].mean() > 0.9 and not is_whole:
+        code = None  # numbered arms with a slip, which the caller points to
+    elif code is None:
+        spelled = {_TRUTHS[word]: word for word in words if word in _TRUTHS}
+        spelled = {1.0: "true", 0.0: "false"} | spelled if spelled else {}
+        lists = [",".join(spelled.get(n, f"{n:g}") for n in each) for each in possible]
+        table.refuse(
+            winner,
+            rows,
+            f"could mean either side. List the values that mean a win for {arms[0]!r}, for "
+            f"{arms[1]!r}, and any tie: {' or '.join(f'--outcomes={each}' for each in lists)} "
+            f"(env.outcomes=[{lists[0]}] in a run). A number between the two is a share of a win.",
+        )
+    return shares_of(values, code) if code else np.full(len(table), np.nan)
 
 
 def _by_name(
@@ -133,24 +193,12 @@ def _number(label: str) -> float:
         return np.nan
 
 
-def _between(labels: Sequence[str], outcomes: Sequence[str]) -> np.ndarray:
-    """The share of a win for each number between the two sides' values, and NaN for the rest."""
-    if len(outcomes) < 2:
-        return np.full(len(labels), np.nan)
-    win, loss = _number(outcomes[0]), _number(outcomes[1])
-    with np.errstate(invalid="ignore"):
-        shares = (np.array([_number(label) for label in labels]) - loss) / (win - loss)
-    return np.where((shares >= 0) & (shares <= 1), shares, np.nan)
-
-
 def _meaning(label: str, meanings: dict[str, float]) -> float:
     is_tie = keyword(re.sub(_BRACKETED, "", caseless(label))) in _TIES
     return meanings.get(_word(label), 0.5 if is_tie else np.nan)
 
 
 def _listed(outcomes: Sequence[str]) -> dict[str, float]:
-    if list(outcomes) == [NAMES]:
-        return {}
     words = [_word(value) for value in outcomes]
     if len(set(words)) < max(len(words), 2):
         raise DbtorchError(f"outcomes needs two or more distinct values. {_REMEDY.format('1,0')}")
@@ -161,7 +209,7 @@ def _side_words(first: str, second: str) -> dict[str, float]:
     """The outcome that each word for a side means. The columns' own names prevail."""
     usual = side_names(THINGS, SIDES[:4])
     meanings: dict[str, float] = {}
-    columns = (keyword(first), keyword(second))
+    columns = (keyword(own_name(first)), keyword(own_name(second)))
     for sides in SIDES:
         names = [(keyword(one), keyword(other)) for one, other in side_names(THINGS, [sides])]
         if columns in names:
@@ -172,36 +220,3 @@ def _side_words(first: str, second: str) -> dict[str, float]:
         meanings |= {keyword(one): 1, keyword(other): 0}
     meanings |= {_word(first): 1, _word(second): 0}
     return {word: outcome for word, outcome in meanings.items() if not word.isdigit()}
-
-
-def _with_numbers(
-    table: Table,
-    winner: str,
-    winners: tuple[np.ndarray, list[str]],
-    by_word: np.ndarray,
-    unread: np.ndarray,
-    may_be_names: bool,
-) -> np.ndarray:
-    """Fill in `by_word` [N] in the rows `unread`, by the first of `_NUMBER_CODES` that fits."""
-    codes, labels = winners
-    words = [{"true": "1", "false": "0"}.get(word, word) for word in map(_word, labels)]
-    present = np.flatnonzero(np.bincount(codes[unread]))
-    numbers = {words[code] for code in present}
-    if numbers <= {"0", "1"}:
-        example = "true,false" if {"true", "false"} & set(map(_word, labels)) else "1,0"
-        if not may_be_names:
-            table.refuse(winner, unread, f"could mean either side. {_REMEDY.format(example)}")
-        return by_word
-    for code in _NUMBER_CODES:
-        shares = np.where(np.array(words) == code[2], 0.5, _between(words, code))
-        if np.isnan(shares[present]).any():
-            continue
-        if not (numbers <= {"1", "2", "-1"} or may_be_names):
-            soft = "" if numbers <= set(code) else ", and a number between as a share of a win"
-            tie = f", {code[2]} as a tie" if code[2] in numbers else ""
-            warn(
-                f"{table.source}: in column {winner!r}, took {code[0]} as a win for the first "
-                f"arm, {code[1]} for the second{tie}{soft}. " + _REMEDY.format(",".join(code))
-            )
-        return np.where(unread, shares[codes], by_word)
-    return by_word
