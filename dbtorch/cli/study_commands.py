@@ -12,6 +12,7 @@ from dbtorch.cli.common import printable
 from dbtorch.config.instantiate import import_target
 from dbtorch.config.options import Count, checked
 from dbtorch.core.names import check_distinct
+from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError
 from dbtorch.policy import POLICY_FILE
 from dbtorch.storage import write_text
@@ -100,7 +101,8 @@ def ask(
             "Give either a file of prompts or, for a study with no context, --count N."
         )
     else:
-        asked = Prompts.blank(checked(count, Count, "--count"))
+        check_limit("--count", checked(count, Count, "--count"), "questions", "Ask for fewer.")
+        asked = Prompts.blank(count)
     _catch_up(study)
     duels = ask_into_sheet(study, asked, count if prompts else None, out, hide_names)
     is_named = not (hide_names or kind["space"])

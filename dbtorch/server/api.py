@@ -1,5 +1,6 @@
 """The owner's routes: a study's methods as JSON."""
 
+import json
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from dbtorch.errors import DbtorchError
 from dbtorch.server import schemas
 from dbtorch.server.schemas import MAX_BATCH
 from dbtorch.study import TIE, Study
+from dbtorch.study.records import Duel
 
 
 class Filter(schemas.Body):
@@ -32,7 +34,7 @@ def api(study: Study) -> APIRouter:
     def ask(questions: Sequence[schemas.Question], count: int | None = None) -> list[Any]:
         metadata = [question.metadata for question in questions]
         duels = study.ask_many(*_arguments(questions), metadata, count=count)
-        return list(map(vars, duels))
+        return list(map(_fields, duels))
 
     def row(id: str, answer: schemas.Answer) -> tuple[Any, ...]:
         winner: Any = answer.winner
@@ -52,27 +54,27 @@ def api(study: Study) -> APIRouter:
     @router.post("/duels", response_model=schemas.Duel)
     def ask_one(question: schemas.Question | None = None) -> Response:
         """Draw the pair to compare next."""
-        return _reply(schemas.Duel(**ask([question or schemas.Question()])[0]))
+        return _reply(ask([question or schemas.Question()])[0])
 
     @router.post("/duels/batch", response_model=list[schemas.Duel])
-    def ask_many(batch: schemas.Questions) -> Any:
+    def ask_many(batch: schemas.Questions) -> Response:
         """Draw a pair for each question."""
-        return ask(batch.questions, batch.count)
+        return _reply(ask(batch.questions, batch.count))
 
     @router.get("/duels/pending", response_model=list[schemas.Duel])
-    def pending(page: Annotated[Page, Query()]) -> Any:
+    def pending(page: Annotated[Page, Query()]) -> Response:
         """The oldest duels that have no answer, or none by this rater."""
-        return list(map(vars, study.pending(page.rater, limit=page.limit)))
+        return _reply(list(map(_fields, study.pending(page.rater, limit=page.limit))))
 
     @router.get("/duels/{id}", response_model=schemas.Duel)
-    def duel(id: str) -> Any:
+    def duel(id: str) -> Response:
         """A duel that was drawn before."""
-        return vars(study.duel(id))
+        return _reply(_fields(study.duel(id)))
 
     @router.post("/duels/{id}/answers", response_model=schemas.Stored)
     def tell_one(id: str, answer: schemas.Answer) -> Response:
         """Store who won. The same answer again is harmless, and another by that rater is a 409."""
-        return _reply(schemas.Stored(new=study.tell_many([row(id, answer)])))
+        return _reply({"new": study.tell_many([row(id, answer)])})
 
     @router.post("/answers/batch")
     def tell_many(batch: schemas.Answers) -> schemas.Stored:
@@ -102,9 +104,17 @@ def api(study: Study) -> APIRouter:
     return router
 
 
-def _reply(body: schemas.Body) -> Response:
-    """For the busiest routes. FastAPI would check the body again, in one more trip to a thread."""
-    return Response(body.model_dump_json(), media_type="application/json")
+def _fields(duel: Duel) -> dict[str, Any]:
+    return {name: getattr(duel, name) for name in schemas.Duel.model_fields}
+
+
+def _reply(body: Any) -> Response:
+    """Not through pydantic, which is slower, and fails on deep metadata that a study may hold."""
+    try:
+        text = json.dumps(body, ensure_ascii=False, allow_nan=False)
+    except ValueError:  # JSON has only null for NaN and infinity
+        return _reply(json.loads(json.dumps(body), parse_constant=lambda _: None))
+    return Response(text, media_type="application/json")
 
 
 def _arguments(offers: Sequence[schemas.Offer]) -> tuple[list[Any], list[Any], list[Any] | None]:

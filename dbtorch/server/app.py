@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 from importlib import metadata
 
 import uvicorn
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
@@ -13,6 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from dbtorch.core.names import replace_surrogates
+from dbtorch.data.limits import too_deep
 from dbtorch.errors import ConflictError, DbtorchError, NotFoundError, StorageError
 from dbtorch.server.api import api
 from dbtorch.server.assignments import Assignments
@@ -39,7 +41,11 @@ def make_app(study: Study, auth: Auth, assignments: Assignments) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
-        exception_handlers={DbtorchError: _refuse, RequestValidationError: _refuse_body},
+        exception_handlers={
+            DbtorchError: _refuse,
+            RequestValidationError: _refuse_body,
+            400: _refuse_unread,
+        },
     )
     # This only describes the token. `AuthMiddleware` checks it.
     described = [Depends(HTTPBearer(auto_error=False))] if auth.tokens else []
@@ -54,6 +60,12 @@ def make_app(study: Study, auth: Auth, assignments: Assignments) -> FastAPI:
 
 async def _refuse(_: Request, error: DbtorchError) -> JSONResponse:
     return JSONResponse({"detail": str(error)}, _STATUSES.get(type(error), 422))
+
+
+async def _refuse_unread(request: Request, error: HTTPException) -> Response:
+    if isinstance(error.__cause__, RecursionError):
+        return await _refuse(request, too_deep("The request"))
+    return await http_exception_handler(request, error)
 
 
 async def _refuse_body(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from dbtorch.config.options import Count, checked
+from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError, NotFoundError, warn
 from dbtorch.server.display import Display, Shown
 from dbtorch.study import TIE, Study
@@ -45,6 +46,7 @@ class Assignments:
     ) -> None:
         self._study, self._display, self._prompts = study, display, prompts
         self._count = checked(count, Count | None, "--count")
+        check_limit("--count", self._count or 0, "questions", "Ask for fewer.")
         self._lock = threading.Lock()
         self._rows = _rows_by_key(prompts) if prompts else {}
         self._by_ballot: dict[str, Assignment] = {}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from dbtorch.core.duels import Rounds
 from dbtorch.core.names import as_list, replace_surrogates
-from dbtorch.data.limits import check_limit
+from dbtorch.data.limits import check_depth, check_limit
 from dbtorch.data.text.chats import is_chat
 from dbtorch.errors import DbtorchError, suggest
 from dbtorch.study.encoding import Encoding
@@ -43,7 +43,7 @@ def make_questions(
     if isinstance(contexts, pd.DataFrame):
         contexts = contexts.to_dict("records")
     elif isinstance(contexts, int | np.integer):
-        check_limit("The call", int(contexts), "rows", "Ask for fewer.")
+        check_limit("The call", int(contexts), "questions", "Ask for fewer.")
         contexts = [None] * int(contexts)
     elif contexts is None and candidates is not None:
         contexts = [None] * len(candidates := _one_each(candidates, None, "candidates"))
@@ -129,6 +129,7 @@ def _plain(value: Any, what: str) -> Any:
                 return getattr(part, method)()
         raise TypeError(f"it holds a {type(part).__name__}")
 
+    check_depth(value, f"The {what}")
     try:
         return (
             None

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from dbtorch.core.contexts import Contexts, ContextSpec, as_matrix, by_name, take
-from dbtorch.data.limits import check_limit
+from dbtorch.data.limits import check_limit, needing_memory
 from dbtorch.data.text.tokens import Tokenizer
 from dbtorch.errors import DbtorchError
 
@@ -22,8 +22,8 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-        check_limit(str(path), size, "bytes")
-        with np.load(path, allow_pickle=False) as file:
+        check_limit(str(path), size, "bytes when unpacked")
+        with needing_memory(path), np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
     except DbtorchError:
         raise
@@ -33,7 +33,6 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         EOFError,
         NotImplementedError,
         RuntimeError,
-        MemoryError,
         zipfile.BadZipFile,
         zlib.error,
     ) as error:

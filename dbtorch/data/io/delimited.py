@@ -41,6 +41,8 @@ def read_delimited(text: str, source: str, spaces: bool) -> tuple[pd.DataFrame, 
         )
     except pd.errors.ParserError as error:
         reason = str(error).rpartition("error: ")[2].strip()
+        if reason == "out of memory":
+            raise MemoryError from None
         raise DbtorchError(
             f"{source} isn't a regular table: {reason}. Put quotes around a cell that holds "
             f"{separator!r}, and close every quote."

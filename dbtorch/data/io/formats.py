@@ -11,14 +11,14 @@ import charset_normalizer
 import pandas as pd
 import pyarrow
 import pyarrow.parquet
-from python_calamine import CalamineError, SheetVisibleEnum
 
 from dbtorch.core.names import replace_surrogates
-from dbtorch.data.limits import check_limit
+from dbtorch.data.limits import any_too_deep, check_depth, check_limit, too_deep
 from dbtorch.data.text.chats import as_chat
-from dbtorch.errors import DbtorchError, warn
+from dbtorch.errors import DbtorchError
 
 _JSON_BATCH = 50_000
+_PARQUET_BATCH = 2048
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -40,39 +40,48 @@ def read_text(path: Path) -> str:
     return str(match)
 
 
-def read_workbook(path: Path) -> pd.DataFrame:
-    """Every cell of the largest sheet that isn't hidden."""
-    try:
-        with pd.ExcelFile(path, engine="calamine") as file:
-            book: Any = file.book
-            shown = {s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible}
-            sheets = pd.read_excel(
-                file, sheet_name=None, header=None, dtype=object, na_filter=False
-            )
-    except CalamineError as error:
-        raise DbtorchError(f"{path} isn't a workbook: {error}. Save it again.") from None
-    name = max(sheets, key=lambda name: (name in shown, sheets[name].size))
-    if others := [other for other, sheet in sheets.items() if other != name and not sheet.empty]:
-        warn(
-            f"{path}: read only its largest visible sheet, {name!r}, and not {others}. For "
-            "another, save that one alone."
-        )
-    return numbered(sheets[name])
-
-
 def read_parquet(path: Path) -> pd.DataFrame:
     try:
-        check_limit(str(path), pyarrow.parquet.read_metadata(path).num_rows, "rows")
+        with pyarrow.parquet.ParquetFile(path) as file:
+            _check_unpacked(file, str(path))
+            table = file.read(use_threads=False)
         # As floats, long ids in a column with a null would merge.
-        table = pyarrow.parquet.read_table(path)
-        frame = table.to_pandas(integer_object_nulls=True, maps_as_pydicts="lossy")
+        frame = table.to_pandas(
+            integer_object_nulls=True, maps_as_pydicts="lossy", use_threads=False
+        )
         for field in table.schema:
             if isinstance(field.type, pyarrow.JsonType):
                 cells = (text and json.loads(text) for text in table[field.name].to_pylist())
                 frame[field.name] = pd.Series(cells, frame.index, object)
         return frame
-    except (pyarrow.ArrowException, json.JSONDecodeError, RecursionError) as error:
+    except (MemoryError, PermissionError):
+        raise
+    except (pyarrow.ArrowException, OSError, json.JSONDecodeError, RecursionError) as error:
         raise DbtorchError(f"{path} isn't a Parquet file: {error} Save it again.") from None
+
+
+def _check_unpacked(file: pyarrow.parquet.ParquetFile, source: str) -> None:
+    """The stated sizes count a repeated text once, so it is also unpacked a little at a time."""
+    check_limit(source, file.metadata.num_rows, "rows")
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    chunks = (group.column(place) for group in groups for place in range(group.num_columns))
+    stated = sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
+    remedy = "Keep only the rows and columns that you need."
+    check_limit(source, stated, "bytes when unpacked", remedy)
+    size = rows = 0
+    for batch in file.iter_batches(_PARQUET_BATCH, use_threads=False):
+        # Every batch of a categorical column comes with all its categories.
+        size += sum(getattr(column, "indices", column).nbytes for column in batch.columns)
+        rows += len(batch)
+        check_limit(f"{source}, up to row {rows:,},", size, "bytes when unpacked", remedy)
+
+
+def check_cells(frame: pd.DataFrame, source: str) -> None:
+    """Refuse a cell that nests too deeply."""
+    for name, cells in frame.items():
+        if cells.dtype == object and any_too_deep(cells):
+            for number, cell in cells.items():
+                check_depth(cell, f"{source}, row {number}: the cell in column {name!r}")
 
 
 def read_json(path: Path) -> pd.DataFrame:
@@ -91,6 +100,7 @@ def read_json(path: Path) -> pd.DataFrame:
             if not isinstance(record, dict | list) or type(record) is not type(records[0]):
                 raise DbtorchError(f"{path}, row {number}: each row must be an object of columns.")
         frame = pd.DataFrame(list(records), pd.Index(numbers))
+        check_cells(frame, str(path))
         for name in frame.columns[frame.dtypes == "object"]:
             frame[name] = pd.Series(map(_json_cell, frame[name]), frame.index, object)
         frames.append(frame)
@@ -128,12 +138,15 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         start = found.start()
         try:
             value, end = decode(text, start)
+            value = replace_surrogates(value) if has_surrogates else value
+        except RecursionError:
+            raise too_deep(f"{path}, line {line}") from None
         except json.JSONDecodeError as error:
             raise DbtorchError(
                 f"{path}, line {error.lineno} isn't valid JSON: {error.msg} (character "
                 f"{error.colno}). Correct or remove it."
             ) from None
-        yield line, replace_surrogates(value) if has_surrogates else value
+        yield line, value
 
 
 def _records(document: Any, path: Path) -> list[Any]:

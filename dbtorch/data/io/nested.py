@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dbtorch.data.limits import any_too_deep
+
 _LISTS = list | tuple | np.ndarray
 
 
@@ -48,7 +50,7 @@ def _unpacked(cell: Any) -> Any:
     """A CSV file holds a nested value as JSON text."""
     if isinstance(cell, str) and cell.startswith(("{", "[")):
         with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(cell)
+            return cell if any_too_deep([value := json.loads(cell)]) else value
     return cell
 
 

@@ -14,8 +14,9 @@ from dbtorch.core.names import keyword, tidy
 from dbtorch.data.io import formats, nested
 from dbtorch.data.io.delimited import read_delimited
 from dbtorch.data.io.table import Table, as_text, as_texts
+from dbtorch.data.io.workbooks import read_workbook
 from dbtorch.data.io.writing import unguard
-from dbtorch.data.limits import check_limit
+from dbtorch.data.limits import check_limit, needing_memory
 from dbtorch.errors import DbtorchError
 
 Source = str | os.PathLike | pd.DataFrame
@@ -75,9 +76,10 @@ def read_grid(source: Source) -> Table:
 def _load(source: Source, spaces: bool) -> tuple[Table, bool]:
     """The rows that aren't blank, and whether the format itself names the columns."""
     if isinstance(source, pd.DataFrame):
-        table, has_header = Table(_from_frame(source), "The data frame"), True
+        table, has_header = _from_frame(source, "The data frame"), True
     elif isinstance(source, str | os.PathLike):
-        table, has_header = _load_file(checked_path(source, "The table"), spaces)
+        with needing_memory(source):
+            table, has_header = _load_file(checked_path(source, "The table"), spaces)
     else:
         raise DbtorchError(f"Expected a path or a pandas frame, got {type(source).__name__}.")
     check_limit(table.source, len(table), "rows")
@@ -93,12 +95,12 @@ def _load_file(path: Path, spaces: bool) -> tuple[Table, bool]:
     check_limit(str(path), path.stat().st_size, "bytes", "Keep only the columns that you need.")
     match path.suffix.lower():
         case ".parquet" | ".pq":
-            return Table(_from_frame(formats.read_parquet(path)), str(path)), True
+            return _from_frame(formats.read_parquet(path), str(path)), True
         case ".json" | ".jsonl" | ".ndjson":
             frame = formats.read_json(path)
             return Table(frame, str(path)), not pd.api.types.is_integer_dtype(frame.columns)
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
-            return Table(unguard(formats.read_workbook(path)), str(path)), False
+            return Table(unguard(read_workbook(path)), str(path)), False
         case ".soc" | ".soi" | ".toc" | ".toi" | ".cat" | ".wmd":
             raise DbtorchError(
                 f"{path} is in a PrefLib format, which dbtorch doesn't read. Save it as a table "
@@ -112,12 +114,13 @@ def _load_file(path: Path, spaces: bool) -> tuple[Table, bool]:
             return Table(frame, str(path), decimal_comma=separator == ";"), False
 
 
-def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
+def _from_frame(frame: pd.DataFrame, source: str) -> Table:
     """An index that has a name, or holds names, becomes a column."""
     if any(frame.index.names) or not pd.api.types.is_numeric_dtype(frame.index):
         names = [None if name in frame.columns else name for name in frame.index.names]
         frame = frame.reset_index(names=[name or "" for name in names], allow_duplicates=True)
-    return formats.numbered(frame)
+    formats.check_cells(frame := formats.numbered(frame), source)
+    return Table(frame, source)
 
 
 def _without_blanks(table: Table, has_header: bool) -> Table:
