@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.core.names import is_id, keyword
+from dbtorch.data.candidate_lists import QUESTION_ROW, is_called, row_for_each_candidate
 from dbtorch.data.columns import (
     CANDIDATE_SCORE_COLUMNS,
     PROMPT_COLUMNS,
     QUESTION_ID_COLUMNS,
-    RANK_COLUMNS,
     RESPONSE_COLUMNS,
 )
 from dbtorch.data.io.table import Table
@@ -29,13 +29,6 @@ class ChoiceRows:
     features: list[str]
     context: list[str]
 
-    def warn_if_ranks(self, lower_is_better: bool | None) -> None:
-        if lower_is_better is None and keyword(self.score) in RANK_COLUMNS:
-            warn(
-                f"{self.questions.source} seems to hold ranks, but the higher number wins. If 1 is "
-                "best, add env.lower_is_better=true; if not, env.lower_is_better=false."
-            )
-
 
 def read_choices(
     table: Table,
@@ -46,9 +39,12 @@ def read_choices(
 ) -> ChoiceRows:
     """Rows of one question with the same `features` are one candidate, with their mean score."""
     guessed = not features or context is None
-    ids = [*map(table.column, ids)] or [
-        _only(table, QUESTION_ID_COLUMNS, "id", "the question", fallback=PROMPT_COLUMNS)
-    ]
+    table = row_for_each_candidate(table, score, [*ids, *(context or ())])
+    ids = (
+        [*map(table.column, ids)]
+        or [QUESTION_ROW] * (QUESTION_ROW in table.columns)
+        or [_only(table, QUESTION_ID_COLUMNS, "id", "the question", fallback=PROMPT_COLUMNS)]
+    )
     score = (
         table.column(score)
         if score
@@ -63,7 +59,7 @@ def read_choices(
         labels = table.labels(column)[0]
         return labels != labels[first_rows][question]
 
-    free = [column for column in table.columns if column != score]
+    free = [column for column in table.columns if column not in (score, QUESTION_ROW)]
     if context is None:
         context = [
             name for name in free if keyword(name) in PROMPT_COLUMNS and not varies(name).any()
@@ -72,7 +68,7 @@ def read_choices(
     features = [*map(table.column, features)] or _features(
         table, [name for name in free if name not in context and varies(name).any()]
     )
-    if score in (*features, *context):
+    if any(f"{score}.".lower().startswith(f"{name}.".lower()) for name in (*features, *context)):
         raise DbtorchError(
             f"{score!r} is the score, so the learner can't be shown it. Leave it out."
         )
@@ -107,9 +103,11 @@ def read_choices(
 def _only(
     table: Table, names: Sequence[str], key: str, what: str, fallback: Sequence[str] = ()
 ) -> str:
-    for choices in (names, fallback):
-        if found := [column for column in table.columns if keyword(column) in choices]:
-            break
+    found = (
+        [column for column in table.columns if keyword(column) in names]
+        or [column for column in table.columns if keyword(column) in fallback]
+        or [column for column in table.columns if is_called(column, names)]
+    )
     if len(found) != 1:
         raise DbtorchError(
             f"Which column of {table.source} is {what}? Give env.{key}=COLUMN, from "
@@ -121,9 +119,11 @@ def _only(
 def _features(table: Table, varying: Sequence[str]) -> list[str]:
     """The column of responses, or else the numbers that differ between a question's rows."""
     numeric = [name for name in varying if table.numeric_share(name) > 0.5]
-    texts = [name for name in varying if keyword(name) in RESPONSE_COLUMNS and name not in numeric]
+    # The texts in a list's items, as in `answers.content`, are responses too.
+    names = (*RESPONSE_COLUMNS, "content") if QUESTION_ROW in table.columns else RESPONSE_COLUMNS
+    texts = [name for name in varying if is_called(name, names) and name not in numeric]
     if found := texts or [
-        name for name in numeric if not is_id(name) and keyword(name) not in CANDIDATE_SCORE_COLUMNS
+        name for name in numeric if not is_id(name) and not is_called(name, CANDIDATE_SCORE_COLUMNS)
     ]:
         return found
     raise DbtorchError(

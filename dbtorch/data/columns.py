@@ -119,6 +119,21 @@ RATER_COLUMNS = _with_ids(
 ARM_COLUMNS = ("arm", "model", "model_name", "model_id", "system", "method", "algorithm", "agent")
 SCORE_COLUMNS = ("score", "value", "reward", "rating", "rank", "accuracy", "correct", "performance")
 ROUND_COLUMNS = ("prompt", "question", "query", "task", "dataset", "instance", "example", "item")
+# Words within a name, as in `alderRank` and `src_index`.
+RANK_WORDS = ("rank", "ranks", "ranking", "rankings")
+NUMBERING_WORDS = (
+    "index",
+    "idx",
+    "number",
+    "num",
+    "no",
+    "nr",
+    "row",
+    "line",
+    "seq",
+    "seed",
+    "fold",
+)
 
 # A table of choices, with a row for each candidate of each question
 
@@ -127,8 +142,7 @@ RESPONSE_COLUMNS = (
     *("response", "answer", "completion", "output"),
     *("candidate", "document", "passage", "text"),
 )
-CANDIDATE_SCORE_COLUMNS = ("score", "relevance", "rating", "reward", "label", "rank")
-RANK_COLUMNS = ("rank", "ranking")
+CANDIDATE_SCORE_COLUMNS = ("score", "relevance", "rating", "reward", "label", "rank", "ranking")
 
 # A table of labels, with a row for each example
 

@@ -8,12 +8,20 @@ import numpy as np
 import pandas as pd
 
 from dbtorch.core.names import caseless, check_distinct, is_id, keyword, places_of
-from dbtorch.data.columns import ARM_COLUMNS, ROUND_COLUMNS, SCORE_COLUMNS
+from dbtorch.data.columns import (
+    ARM_COLUMNS,
+    NUMBERING_WORDS,
+    RANK_WORDS,
+    ROUND_COLUMNS,
+    SCORE_COLUMNS,
+)
 from dbtorch.data.io.table import Table, share_of_numbers
 from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError, warn
 
 _TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average", "avg", "overall")
+# Whole numbers this many times the arms' scores are more likely years, lengths or ids.
+_OUTSIZE = 20
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,7 @@ class ScoreRows:
     arms: list[str]
     values: np.ndarray  # [N, K], NaN where a score is missing
     table: Table  # one row for each of the N, for its other columns
-    named_as_ranks: bool
+    are_ranks: bool  # by their columns' names, or since every row orders the arms
 
 
 def read_scores(
@@ -58,7 +66,7 @@ def read_scores(
             headers, ids = [score], ids or _round_columns(table, arm, score, context)
         names, values, table = _long(table, arm, score, ids, context, arms)
     else:
-        names = headers = [*map(table.column, arms)] or _arm_columns(table, context + ids)
+        names = headers = [*map(table.column, arms)] or _wide_arms(table, context + ids)
         check_distinct(names, lambda _: f"{table.source}, header")
         _check_size(table, len(table), names)
         if not arms and share_of_numbers(names) == 1:
@@ -68,8 +76,32 @@ def read_scores(
             )
         values = np.column_stack([table.numbers(name) for name in names])
     empty = np.isnan(values).all(1)
-    ranks = all(re.search(r"(?<![a-z])rank(s|ing)?(?![a-z])", name.lower()) for name in headers)
+    ranks = all(map(is_named_as_ranks, headers)) or _are_orders(values[~empty])
     return ScoreRows(names, values[~empty], table.without(empty, "with no score"), ranks)
+
+
+def is_named_as_ranks(column: str) -> bool:
+    return any(word in RANK_WORDS for word in _words(column))
+
+
+def unknown_direction(source: str, names: Sequence[str]) -> DbtorchError:
+    return DbtorchError(
+        f"{source} seems to hold ranks, for {list(names)!r:.200}. If the lowest is best, add "
+        "env.lower_is_better=true; if the highest, env.lower_is_better=false."
+    )
+
+
+def _words(name: str) -> list[str]:
+    """`srcIndex`, `SRC_INDEX` and `src1index` all have two."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def _are_orders(values: np.ndarray) -> bool:
+    """Whether each of several rows [N, K] numbers its arms from 1 up, as ranks and points do."""
+    if min(values.shape) < 3 or not np.nanmax(values[0]) <= values.shape[1]:
+        return False
+    ordered = np.sort(values)
+    return bool(((ordered == 1 + np.arange(values.shape[1])) | np.isnan(ordered)).all())
 
 
 def _without_totals(table: Table) -> Table:
@@ -118,6 +150,47 @@ def _arm_columns(table: Table, taken: Sequence[str]) -> list[str]:
     if numeric := [column for column in free if shares[column] >= 0.5]:
         return numeric
     return [name for name in free if table.texts(name).str.lower().isin(["true", "false"]).any()]
+
+
+def _wide_arms(table: Table, taken: Sequence[str]) -> list[str]:
+    """The columns of numbers, less any that only number the rows, and would win every duel."""
+    numeric = _arm_columns(table, taken)
+    if len(numeric) < 3:
+        return numeric
+    top, whole = {}, {}
+    for name in numeric:
+        values = np.nan_to_num(table.numbers(name))
+        top[name], whole[name] = np.abs(values).max(), not (values % 1).any()
+    numbering = [name for name in numeric if whole[name] and _is_numbering(name)]
+    arms = [name for name in numeric if name not in numbering]
+    if len(arms) < 2:
+        return numeric
+    scale = max(map(top.__getitem__, arms))
+    # Ranks and scores can't be compared, and an arm may be called `llama_index`.
+    ranked = [name for name in arms if is_named_as_ranks(name)]
+    if len(ranked) > 1:
+        arms, doubtful = ranked, [name for name in arms if name not in ranked and whole[name]]
+        doubtful = [name for name in doubtful if top[name] <= len(ranked) + len(doubtful)]
+    else:
+        doubtful = [name for name in numbering if top[name] <= scale]
+        usual = sorted(map(top.__getitem__, arms))[1]
+        if len(arms) > 2 and usual:
+            doubtful += [name for name in arms if whole[name] and top[name] > _OUTSIZE * usual]
+    if doubtful:
+        raise DbtorchError(
+            f"{table.source}: is {doubtful[0]!r} an arm? It isn't like the others. List the arms, "
+            f"as env.arms=[A,B], from {numeric!r:.200}."
+        )
+    if left_out := [name for name in numeric if name not in arms]:
+        warn(
+            f"{table.source}: took {arms!r:.200} as the arms, and not {left_out!r:.120}. Choose "
+            "with env.arms."
+        )
+    return arms
+
+
+def _is_numbering(column: str) -> bool:
+    return any(word in NUMBERING_WORDS for word in _words(column)[-1:])
 
 
 def _is_long(table: Table, arm: str, taken: Sequence[str]) -> bool:

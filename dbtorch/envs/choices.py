@@ -9,6 +9,7 @@ from dbtorch.data.choices import read_choices
 from dbtorch.data.encoders.contexts import RowContexts
 from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table
+from dbtorch.data.scores import is_named_as_ranks, unknown_direction
 from dbtorch.envs.tables import Replay
 from dbtorch.envs.truth import Scores
 from dbtorch.errors import DbtorchError
@@ -34,7 +35,8 @@ class Choices(Replay):
         columns = None if context is None else as_list(context)
         table = read_table(path)
         rows = read_choices(table, as_list(id), score, as_list(features), columns)
-        rows.warn_if_ranks(lower_is_better)
+        if lower_is_better is None and is_named_as_ranks(rows.score):
+            raise unknown_direction(table.source, [rows.score])
         coded = [table.column(name) for name in as_list(categorical)]
         for column in set(coded) - {*rows.features, *rows.context}:
             raise DbtorchError(

@@ -8,10 +8,9 @@ from dbtorch.core.names import as_list
 from dbtorch.data.encoders.contexts import RowContexts
 from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source, read_table
-from dbtorch.data.scores import read_scores
+from dbtorch.data.scores import read_scores, unknown_direction
 from dbtorch.envs.tables import Replay
 from dbtorch.envs.truth import Scores
-from dbtorch.errors import warn
 
 
 class ScoreTable(Replay):
@@ -38,11 +37,8 @@ class ScoreTable(Replay):
         # The second file is joined last, so that its numbers are never taken for arms.
         own = [name for name in columns + as_list(join_on)[:1] if table.find([name])]
         rows = read_scores(table, own, as_list(arms), as_list(id), arm, score)
-        if rows.named_as_ranks and lower_is_better is None:
-            warn(
-                f"{table.source} seems to hold ranks, but the higher number wins. If 1 is best, "
-                "add env.lower_is_better=true; if not, env.lower_is_better=false."
-            )
+        if rows.are_ranks and lower_is_better is None:
+            raise unknown_direction(table.source, rows.arms)
         table = join_by_id(rows.table, join, join_on)
         contexts = RowContexts.of(table, columns, text, as_list(categorical))
         self.set_contexts(contexts, Problem(Arms(rows.arms), head="utility"))

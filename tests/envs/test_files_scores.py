@@ -100,7 +100,7 @@ def test_an_arm_gains_nothing_by_missing_the_hard_rows():
 
 def test_ranks():
     frame = pd.DataFrame({"rank_a": [1, 1], "rank_b": [2, 2]})
-    with pytest.warns(DbtorchWarning, match="env.lower_is_better=true"):
+    with pytest.raises(DbtorchError, match="env.lower_is_better=true"):
         make_env("scores", path=frame)
     _, truth = make_env("scores", path=frame, lower_is_better=True).draw(0, 1, None)
     assert truth.outcomes([0], [0], [1], None) == [1]

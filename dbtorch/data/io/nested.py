@@ -11,7 +11,7 @@ import pandas as pd
 
 from dbtorch.data.limits import any_too_deep
 
-_LISTS = list | tuple | np.ndarray
+LISTS = (list, tuple, np.ndarray)
 
 
 def split_path(name: str, columns: Iterable[str]) -> tuple[str, str] | None:
@@ -33,10 +33,10 @@ def values_at(value: Any, path: str) -> Iterator[Any]:
     if not path:
         if value is not None:
             yield value
-    elif isinstance(value := _unpacked(value), Mapping):
+    elif isinstance(value := unpacked(value), Mapping):
         if (key := _leading_key(path, value)) is not None:
             yield from values_at(value[key], path[len(str(key)) + 1 :])
-    elif isinstance(value, _LISTS):
+    elif isinstance(value, LISTS):
         place, _, rest = path.partition(".")
         if place.isdecimal():
             items, path = value[int(place) : int(place) + 1], rest
@@ -46,7 +46,7 @@ def values_at(value: Any, path: str) -> Iterator[Any]:
             yield from values_at(item, path)
 
 
-def _unpacked(cell: Any) -> Any:
+def unpacked(cell: Any) -> Any:
     """A CSV file holds a nested value as JSON text."""
     if isinstance(cell, str) and cell.startswith(("{", "[")):
         with contextlib.suppress(ValueError, RecursionError):
@@ -59,7 +59,7 @@ def paths_in(value: Any, name: str) -> Iterator[str]:
     if isinstance(value, Mapping):
         for key, part in value.items():
             yield from paths_in(part, f"{name}.{key}")
-    elif isinstance(value, _LISTS) and len(value) and isinstance(value[0], Mapping):
+    elif isinstance(value, LISTS) and len(value) and isinstance(value[0], Mapping):
         for item in value:
             yield from paths_in(item, name)
     else:
@@ -69,8 +69,8 @@ def paths_in(value: Any, name: str) -> Iterator[str]:
 def row_for_each_item(frame: pd.DataFrame, column: str) -> pd.DataFrame:
     """Each row once for each item that its cell in `column` lists, with that item alone."""
     items = [
-        [[item] for item in cell] if isinstance(cell, _LISTS) and len(cell) else [cell]
-        for cell in map(_unpacked, frame[column])
+        [[item] for item in cell] if isinstance(cell, LISTS) and len(cell) else [cell]
+        for cell in map(unpacked, frame[column])
     ]
     frame = frame.iloc[np.repeat(np.arange(len(frame)), list(map(len, items)))].copy()
     frame[column] = pd.Series([one for each in items for one in each], dtype=object).to_numpy()

@@ -13,6 +13,7 @@ from dbtorch.config.options import checked_path
 from dbtorch.core.names import keyword, tidy
 from dbtorch.data.io import formats, nested
 from dbtorch.data.io.delimited import read_delimited
+from dbtorch.data.io.svmlight import is_svmlight, read_svmlight
 from dbtorch.data.io.table import Table, as_text, as_texts
 from dbtorch.data.io.workbooks import read_workbook
 from dbtorch.data.io.writing import unguard
@@ -109,9 +110,14 @@ def _load_file(path: Path, spaces: bool) -> tuple[Table, bool]:
         case ".gz" | ".zip" | ".bz2" | ".xz" | ".zst" | ".npy" | ".npz" | ".pkl":
             raise DbtorchError(f"Can't read {path}. Give it as CSV, JSON, Parquet or xlsx.")
         case _:
-            frame, separator = read_delimited(formats.read_text(path), str(path), spaces)
-            frame = unguard(formats.numbered(frame))
-            return Table(frame, str(path), decimal_comma=separator == ";"), False
+            return _load_text(formats.read_text(path), str(path), spaces)
+
+
+def _load_text(text: str, source: str, spaces: bool) -> tuple[Table, bool]:
+    if is_svmlight(text):
+        return _from_frame(read_svmlight(text, source), source), True
+    frame, separator = read_delimited(text, source, spaces)
+    return Table(unguard(formats.numbered(frame)), source, decimal_comma=separator == ";"), False
 
 
 def _from_frame(frame: pd.DataFrame, source: str) -> Table:
