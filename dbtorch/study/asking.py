@@ -9,8 +9,8 @@ import numpy as np
 from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError
 from dbtorch.study.engines.drawing import Deliver, draw_duels, store_duels
-from dbtorch.study.engines.learners import Fitter
-from dbtorch.study.engines.space import SIDES, SpaceFitter
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.space_fitting import SIDES, SpaceFitter
 from dbtorch.study.questions import EncodedQuestions, Question, make_questions
 from dbtorch.study.records import Duel
 from dbtorch.study.store.store import Snapshot

@@ -32,9 +32,9 @@ from dbtorch.study.config import (
     describe_tuning,
 )
 from dbtorch.study.encoding import Kind
+from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.engines.leads import chances_of_best
-from dbtorch.study.engines.learners import Fitter
-from dbtorch.study.engines.space import SpaceFitter
+from dbtorch.study.engines.space_fitting import SpaceFitter
 from dbtorch.study.goals import Goal
 from dbtorch.study.io import exporting, importing, tables
 from dbtorch.study.io.pairs import trl_frame

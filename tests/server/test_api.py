@@ -16,7 +16,7 @@ from dbtorch import ConflictError, DbtorchError, NotFoundError, Study
 from dbtorch.cli.main import main
 from dbtorch.server import Auth
 from dbtorch.server.auth import MAX_BYTES, TOKENS
-from dbtorch.study.engines.learners import Fitter
+from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.io.prompts import Prompts
 from tests.test_docs import blocks
 

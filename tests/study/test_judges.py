@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from dbtorch import DbtorchError, Study
 from dbtorch.cli.main import main
-from dbtorch.study.analysis.stopping import reach
+from dbtorch.study.engines.stopping import reach
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from dbtorch.core.duels import Rounds
 from dbtorch.data.text.embedders import embedding_on
 from dbtorch.errors import DbtorchError, suggest, warn
 from dbtorch.stats.gaussian import Z_95
-from dbtorch.study.engines.learners import Fitter, taught
+from dbtorch.study.engines.fitting import Fitter, taught
 from dbtorch.study.questions import EncodedQuestions, Question
 from dbtorch.study.store.store import ASKED, QUESTION_COLUMNS, Store
 

@@ -8,8 +8,8 @@ from dbtorch.report.cost_figure import cost_figure
 from dbtorch.report.rank_page import rank_page
 from dbtorch.report.settings_page import settings_page
 from dbtorch.study.analysis.to_policy import Market
-from dbtorch.study.engines.learners import Fitter
-from dbtorch.study.engines.space import SpaceFitter
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.space_fitting import SpaceFitter
 from dbtorch.study.io.exporting import LENGTHS, VERDICTS, WEIGHT, log_frame
 
 Names = list[str]

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.study.analysis.stopping import expected_mistakes, order_progress, verdict
 from dbtorch.study.engines.corrections import Answers
+from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.engines.leads import chances_of_best
-from dbtorch.study.engines.learners import Fitter
-from dbtorch.study.engines.space import SpaceFitter
+from dbtorch.study.engines.space_fitting import SpaceFitter
+from dbtorch.study.engines.stopping import expected_mistakes, order_progress, verdict
 from dbtorch.study.store.store import Store
 
 FORMAT = 1

@@ -14,7 +14,7 @@ from dbtorch.errors import DbtorchError
 from dbtorch.learners.base import KeepsDuels
 from dbtorch.policy import Policy
 from dbtorch.study.encoding import Encoding
-from dbtorch.study.engines.learners import Fitter
+from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.policy_encoder import PolicyEncoder
 from dbtorch.study.store.store import Snapshot
 

@@ -7,8 +7,8 @@ import numpy as np
 from dbtorch.data.io.reading import Source
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.arms import as_spelled
-from dbtorch.study.engines.learners import Fitter
-from dbtorch.study.engines.space import SpaceFitter
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.space_fitting import SpaceFitter
 from dbtorch.study.io.logs import VoteLog
 from dbtorch.study.io.pairs import Preferences
 from dbtorch.study.io.settings import read_duels

@@ -10,7 +10,7 @@ from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.outcomes import read_outcomes
 from dbtorch.errors import DbtorchError
-from dbtorch.study.engines.space import SIDES
+from dbtorch.study.engines.space_fitting import SIDES
 from dbtorch.study.io.exporting import WEIGHT
 from dbtorch.study.io.logs import RATER_COLUMNS, chosen_kinds
 from dbtorch.study.io.pairs import Preferences, refuse_other_options

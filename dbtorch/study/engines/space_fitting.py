@@ -14,7 +14,7 @@ from dbtorch.stats.gaussian import gap_deviations
 from dbtorch.study.config import Runtime
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.corrections import Answers
-from dbtorch.study.engines.learners import Fitter, problem_of
+from dbtorch.study.engines.fitting import Fitter, problem_of
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.engines.pairing import normalised
 from dbtorch.study.store.store import ASKED, VECTOR, Fit, Snapshot, Store
