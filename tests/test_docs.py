@@ -46,7 +46,7 @@ def test_the_page_on_studies(tmp_path, monkeypatch):
 
 
 def test_the_page_on_formats_gives_todays_numbers_and_keys(tmp_path, monkeypatch):
-    from dbtorch.study.store.database import FORMAT
+    from dbtorch.study.store.formats import FORMAT
 
     monkeypatch.chdir(tmp_path)
     exec(blocks("formats.md")[0][1], names := {})

@@ -69,6 +69,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     _add_settings(commands["init"])
     commands["import"].add_argument("votes", type=Path, metavar="VOTES", help=f"in {_TABLES}")
     add_vote_options(commands["import"])
+    commands["import"].add_argument(
+        "--id",
+        metavar="COLUMN",
+        help="identifies a vote; or none if all rows are new, or all if equal rows are one vote",
+    )
+    commands["import"].add_argument("--rater", metavar="COLUMN", help="names who voted")
     _add_prompts(commands["ask"])
     commands["ask"].add_argument(
         "--count",
@@ -85,6 +91,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     _add_answers(commands["tell"], commands["retract"])
     for flag in ("--add", "--retire"):
         commands["arms"].add_argument(flag, type=comma_list, default=[], metavar="A,B,...")
+    commands["arms"].add_argument(
+        "--rename", nargs=2, metavar=("OLD", "NEW"), help="this merges the two if NEW is an arm"
+    )
     commands["status"].add_argument("--json", action="store_true", help="print JSON")
     commands["status"].add_argument(
         "--margin", type=float, default=0.05, help="a lead in win rate that doesn't matter (0.05)"

@@ -21,12 +21,14 @@ from dbtorch.study import Study
 from dbtorch.study.analysis import wording
 from dbtorch.study.analysis.wording import many
 from dbtorch.study.config import Runtime
+from dbtorch.study.engines.base import Offers
 from dbtorch.study.engines.fitting import UnusableAnswers
 from dbtorch.study.io.prompts import Prompts
 from dbtorch.study.io.sheets import ask_into_sheet
 from dbtorch.study.io.tables import check_table_destination, write_table
 from dbtorch.study.io.verdicts import tell_sheet
 from dbtorch.study.store.store import Store
+from dbtorch.study.study import engine_of
 
 Names = list[str] | None
 
@@ -76,7 +78,8 @@ def import_votes(path: Path, votes: Path, net: str | None, **options: Any) -> No
     study = _open(path, net)
     count = study.import_votes(votes, **options)
     arms = f" The study has {many(len(study.arms), 'active arm')}." if study.arms else ""
-    _say(f"Imported {many(count, 'vote')}.{arms}")
+    others = f"{count.known:,} known, {count.corrected:,} corrected"
+    _say(f"Imported {many(count, 'vote')} ({others}).{arms}")
 
 
 def ask(
@@ -92,8 +95,6 @@ def ask(
 ) -> None:
     kind = (study := _open(path, net)).describe()
     check_table_destination(out, overwrite, path.expanduser(), prompts)
-    if kind["space"] and hide_names:
-        raise DbtorchError("Settings have no names to hide. Leave --hide-names out.")
     if prompts is not None and (count is None or kind["goal"]["name"] != "serve"):
         asked = Prompts.read(prompts, kind, context, candidates, least=1 + kind["distinct"])
     elif count is None or prompts or kind["context"] or context or candidates:
@@ -105,7 +106,7 @@ def ask(
         asked = Prompts.blank(count)
     _catch_up(study)
     duels = ask_into_sheet(study, asked, count if prompts else None, out, hide_names)
-    is_named = not (hide_names or kind["space"])
+    is_named = engine_of(study).names_sides and not hide_names
     words = "first, second, tie or the winner's name" if is_named else "first, second or tie"
     _say(f"Wrote {many(len(duels), 'duel')} to {out}. Fill in `winner` with {words}.")
 
@@ -126,8 +127,10 @@ def retract(path: Path, id: str, rater: str | None) -> None:
     _say(f"Retracted the answer to {id}.")
 
 
-def arms(path: Path, add: list[str], retire: list[str], net: str | None) -> None:
+def arms(path: Path, add: list[str], retire: list[str], rename: Names, net: str | None) -> None:
     study = _open(path, net)
+    if rename:
+        study.rename_arm(*rename)
     if add:
         study.add_arms(add)
     if retire:
@@ -191,7 +194,7 @@ def recommend(
     else:
         asked = Prompts([prompt if kinds else None], cells=[{}], responses=[{}])
     _catch_up(study)
-    if kind["space"] and not candidates:
+    if engine_of(study).makes_candidates(Offers(asked.contexts, asked.candidates)):
         bests = [study.best(context) for context in asked.contexts]
         lines = list(map(wording.settings, bests))
         choices = [{f"best_{name}": value for name, value in best.items()} for best in bests]
@@ -223,7 +226,7 @@ def report(path: Path, out: Path, overwrite: bool, net: str | None, **options: A
     study = _open(path, net)
     check_destination(out, overwrite, path.expanduser())
     write_text(out, study.report(**options))
-    _say(f"Wrote the {'settings' if study.describe()['space'] else 'ranking'} page to {out}.")
+    _say(f"Wrote the {engine_of(study).subject} page to {out}.")
 
 
 def serve(

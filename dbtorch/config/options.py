@@ -43,6 +43,12 @@ def checked_path(path: Any, key: str) -> Path:
     A blank is refused: it often comes from an unset shell variable, and would mean the working
     folder.
     """
+    if isinstance(path, str | os.PathLike) and re.match(r"[A-Za-z][\w+.-]+:/", str(path)):
+        # A URL may hold a password, so only its scheme is shown.
+        raise DbtorchError(
+            f"{key} must be the path of a file or folder on this machine, and is a "
+            f"{str(path).partition(':')[0]} address."
+        )
     try:
         if os.fspath(path).strip():
             found = Path(path).expanduser()

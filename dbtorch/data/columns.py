@@ -114,6 +114,15 @@ RATER_COLUMNS = _with_ids(
     "rater", "judge", "annotator", "worker", "user", "voter", "labeler", "reviewer"
 )
 
+VOTE_ID_COLUMNS = (
+    *(f"{word}_id" for word in ("vote", "battle", "duel", "comparison", "annotation", "judgment")),
+    *("judgement_id", "match_id", "game_id", "event_id", "record_id", "uuid", "id"),
+)
+TIME_COLUMNS = (
+    *("duel_answered_at", "answered_at", "voted_at", "submitted_at", "created_at", "created"),
+    *("timestamp", "tstamp", "ts", "datetime", "time", "date"),
+)
+
 # A table of scores, with a row for each arm in each round
 
 ARM_COLUMNS = ("arm", "model", "model_name", "model_id", "system", "method", "algorithm", "agent")

@@ -10,7 +10,9 @@ from dbtorch.errors import DbtorchError
 from dbtorch.server import schemas
 from dbtorch.server.schemas import MAX_BATCH
 from dbtorch.study import TIE, Study
+from dbtorch.study.engines.base import Offers
 from dbtorch.study.records import Duel
+from dbtorch.study.study import engine_of
 
 
 class Filter(schemas.Body):
@@ -29,7 +31,6 @@ def api(study: Study) -> APIRouter:
     router = APIRouter(
         responses={"default": {"model": schemas.Complaint, "description": "Refused"}}
     )
-    tunes = bool(study.describe()["space"])
 
     def ask(questions: Sequence[schemas.Question], count: int | None = None) -> list[Any]:
         metadata = [question.metadata for question in questions]
@@ -45,7 +46,7 @@ def api(study: Study) -> APIRouter:
         return id, winner, answer.rater, answer.weight, answer.lengths
 
     def recommend(offers: Sequence[schemas.Offer]) -> list[dict[str, Any]]:
-        if not tunes or any(offer.candidates for offer in offers):
+        if not engine_of(study).makes_candidates(Offers(*_arguments(offers))):
             return study.recommend_many(*_arguments(offers))
         if any(offer.available is not None for offer in offers):
             raise DbtorchError("`available` chooses among candidates. Give those too.")

@@ -13,8 +13,10 @@ from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError, NotFoundError, warn
 from dbtorch.server.display import Display, Shown
 from dbtorch.study import TIE, Study
+from dbtorch.study.engines.base import Offers
 from dbtorch.study.io.prompts import Prompts
 from dbtorch.study.records import Duel
+from dbtorch.study.study import engine_of
 
 Choice = Literal["left", "right", "tie"]
 DEFAULT_COUNT = 50
@@ -72,8 +74,8 @@ class Assignments:
 
     def _has_placeholders(self) -> bool:
         arms = self._study.arms
-        tunes = self._study.describe()["space"]
-        return bool(tunes or (len(arms) > 1 and all(map(self._display.placeholder, arms))))
+        own_sides = engine_of(self._study).makes_candidates(Offers(None))
+        return bool(own_sides or (len(arms) > 1 and all(map(self._display.placeholder, arms))))
 
     def _can_draw(self) -> bool:
         return not self._study.describe()["context"] and self._has_placeholders()

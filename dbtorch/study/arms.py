@@ -6,7 +6,7 @@ from typing import Any
 from dbtorch.core.names import as_list, caseless, check_distinct
 from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError
-from dbtorch.study.store.store import Snapshot
+from dbtorch.study.store.rows import Snapshot
 
 
 def arm_names(names: Any) -> list[str]:
@@ -25,7 +25,8 @@ def as_spelled(names: Sequence[str], snapshot: Snapshot) -> list[str]:
     """`names`, in the study's own spelling where it has the arm. Raises if it can't take them."""
     if snapshot.encoding and snapshot.encoding.candidate:
         raise DbtorchError("This study compares candidates, not named arms. Create another.")
-    spellings = {caseless(arm): arm for arm in snapshot.arms}
+    known = snapshot.aliases | {arm: arm for arm in snapshot.arms}
+    spellings = {caseless(name): arm for name, arm in known.items()}
     names = [spellings.get(caseless(name), name) for name in names]
     check_limit("The study", len({*snapshot.arms, *names}), "arms", "Use fewer.")
     return names

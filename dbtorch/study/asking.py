@@ -1,23 +1,22 @@
 """From a user's questions to stored duels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError
-from dbtorch.study.engines.drawing import Deliver, draw_duels, store_duels
+from dbtorch.study.engines.base import Engine, Offers
+from dbtorch.study.engines.drawing import Deliver
 from dbtorch.study.engines.fitting import Fitter
-from dbtorch.study.engines.space_fitting import SIDES, SpaceFitter
-from dbtorch.study.questions import EncodedQuestions, Question, make_questions
+from dbtorch.study.questions import EncodedQuestions, Question
 from dbtorch.study.records import Duel
-from dbtorch.study.store.store import Snapshot
+from dbtorch.study.store.rows import Snapshot
 
 
 def ask(
-    fitter: Fitter,
+    engine: Engine,
     contexts: Any,
     candidates: Any,
     available: Any,
@@ -30,8 +29,9 @@ def ask(
 
     Of each question's `responses` by arm, the two that are drawn are kept in its metadata.
     """
+    fitter = engine.fitter
     snapshot = fitter.store.snapshot()
-    questions = _questions(fitter, snapshot, contexts, candidates, available, metadata)
+    questions = engine.questions(snapshot, Offers(contexts, candidates, available), metadata)
     places = list(range(len(questions)))
     if count is not None:
         places = _most_useful(fitter, snapshot, questions, checked(count, Count, "count"))
@@ -39,36 +39,7 @@ def ask(
         return []
     snapshot, batch = _encoded(fitter, snapshot, [questions[place] for place in places])
     batch.places, batch.responses = places, responses and [responses[place] for place in places]
-    if not isinstance(fitter, SpaceFitter):
-        return draw_duels(fitter.store, fitter.for_asking(snapshot), batch, deliver)
-    proposals, version = fitter.propose(snapshot, batch.contexts)
-    pairs = zip(batch.questions, proposals, strict=True)
-    batch.offer([replace(question, candidates=pair) for question, pair in pairs])
-    # The two sides are already in a random order.
-    drawn = [np.full(len(places), value) for value in (0, 1, 0.5)]
-    return store_duels(fitter.store, batch, lambda _: drawn, version, deliver)
-
-
-def _questions(
-    fitter: Fitter,
-    snapshot: Snapshot,
-    contexts: Any,
-    candidates: Any,
-    available: Any,
-    metadata: Any,
-) -> list[Question]:
-    if isinstance(fitter, SpaceFitter):
-        if available is not None or any(each is not None for each in candidates or ()):
-            raise DbtorchError(
-                "This study chooses both sides from its space. Give no candidates or `available`."
-            )
-        return make_questions(dict.fromkeys(SIDES, True), contexts, None, None, metadata)
-    questions = make_questions(snapshot.arms, contexts, candidates, available, metadata)
-    if questions and not snapshot.arms:
-        snapshot.goal.check(0, takes_candidates=True)
-    if fitter.store.config.distinct and any(each.offered.sum() < 2 for each in questions):
-        raise DbtorchError("A duel needs two different arms, but only one is available.")
-    return questions
+    return engine.draw(snapshot, batch, deliver)
 
 
 def _most_useful(

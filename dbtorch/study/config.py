@@ -10,7 +10,6 @@ from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners import LEARNERS, Learner, OracleLearner
 from dbtorch.learners.saving import describe_learner, left_out, pin_source, rebuild_learner
 from dbtorch.storage import State
-from dbtorch.study.goals import Goal
 
 Control = Literal["side", "length", "rater"]
 DEFAULT_LEARNER = "thompson"
@@ -38,25 +37,6 @@ class StudyConfig:
     @property
     def window(self) -> int | None:
         return self.learner.get("schedule", {}).get("window")
-
-    def check(self, arms: Sequence[str], goal: Goal, runtime: "Runtime") -> None:
-        """Raise unless a new study's choices go together."""
-        self.check_goal(goal)
-        if self.space is None:
-            if self.control and not isinstance(runtime.build(self.learner), OracleLearner):
-                raise DbtorchError("`control` needs a learner with an oracle, such as thompson.")
-        elif arms:
-            raise DbtorchError("Give arms or a space, not both. Arms can be one setting's choices.")
-        elif "rater" in self.control:
-            raise DbtorchError("Raters are judged by named arms. Leave control='rater' out.")
-
-    def check_goal(self, goal: Goal) -> None:
-        if self.space and goal.name != "serve":
-            raise DbtorchError("A study with a space looks for the best settings. Keep 'serve'.")
-
-    def first_fit(self, runtime: "Runtime") -> int:
-        """The number of answers that it waits for."""
-        return 1 if self.space else first_epoch(runtime.build(self.learner))
 
 
 @dataclass(frozen=True)
@@ -114,15 +94,6 @@ def describe_choice(
     if not isinstance(learner, OracleLearner):
         return description, Runtime()
     return description, Runtime(learner.model.custom_code(), device=learner.device)
-
-
-def describe_tuning(learner: Any, model: Any, distinct: bool, window: int | None) -> State:
-    """The stored description of the model of a study with a space, which takes no options."""
-    if learner is not None or model is not None or not distinct:
-        raise DbtorchError(
-            "A space is tuned by its own Gaussian process. Leave out learner, model and distinct."
-        )
-    return {"name": "gaussian_process", "schedule": {"window": window}}
 
 
 def _named(choice: Any, model: Any, distinct: bool) -> Learner:

@@ -35,6 +35,11 @@ class Question:
     def available(self) -> list[Name]:
         return [name for name, offered in zip(self.names, self.offered, strict=True) if offered]
 
+    def stored(self) -> tuple[str, str]:
+        """The context and the candidates as JSON, which is what makes two questions the same."""
+        candidates = self.candidates and list(self.candidates.items())
+        return json.dumps(self.context), json.dumps(candidates)
+
 
 def make_questions(
     arms: Mapping[str, bool], contexts: Any, candidates: Any, available: Any, metadata: Any
@@ -91,12 +96,10 @@ def _question(
     wanted = active.keys() if available is None else set(as_list(available))
     for name in wanted - active.keys():
         raise DbtorchError(f"Unknown arm {name!r}. {suggest(name, active)}")
-    offered = np.array([is_active and name in wanted for name, is_active in active.items()])
+    offered = np.array([is_active and name in wanted for name, is_active in active.items()], bool)
     if not offered.any():
         raise DbtorchError("No arm is available. Offer one that isn't retired.")
-    return Question(
-        plain_context(context), candidates, _plain(metadata, "metadata"), names, offered
-    )
+    return Question(plain_context(context), candidates, plain_metadata(metadata), names, offered)
 
 
 def _candidates(candidates: Any) -> dict[Name, Any]:
@@ -120,6 +123,10 @@ def plain_context(context: Any) -> Any:
     if isinstance(context, Mapping | pd.Series):
         context = {name: None if pd.isna(cell) is True else cell for name, cell in context.items()}
     return _plain(context, "context")
+
+
+def plain_metadata(metadata: Any) -> Any:
+    return _plain(metadata, "metadata")
 
 
 def _plain(value: Any, what: str) -> Any:

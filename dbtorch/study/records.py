@@ -53,10 +53,52 @@ class Duel:
     metadata: Any
 
 
+class Imported(int):
+    """How many of a log's votes were new. It is that number, and has the other counts too.
+
+    Attributes:
+        new: Those that the study didn't have.
+        known: Those that it had, and the rows that repeat another.
+        corrected: Those that it had with another verdict or weight.
+    """
+
+    new: int
+    known: int
+    corrected: int
+
+    def __new__(cls, new: int, known: int = 0, corrected: int = 0) -> "Imported":
+        counts = super().__new__(cls, new)
+        counts.new, counts.known, counts.corrected = new, known, corrected
+        return counts
+
+    def __repr__(self) -> str:
+        return f"Imported(new={self.new}, known={self.known}, corrected={self.corrected})"
+
+    def __str__(self) -> str:
+        return str(self.new)
+
+
+def text_lengths(candidates: dict[Name, Any] | None, first: Name, second: Name) -> Lengths | None:
+    """The lengths of two of the candidates, if they are texts."""
+    one, other = map((candidates or {}).get, (first, second))
+    return (len(one), len(other)) if isinstance(one, str) and isinstance(other, str) else None
+
+
 def make_id(number: int, *content: object) -> str:
     """The letters follow from the duel's `content`, so another study's ids don't fit this one."""
     digest = hashlib.sha256(ascii((number, *content)).encode()).digest()
     return f"q{number}-" + "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest[:4])
+
+
+def key_of(*texts: str) -> int:
+    """A 64-bit digest. Files hold these, so it must never change."""
+    data = "\x1f".join(texts).encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
+
+
+def vote_id_of(duel_id: str, time: int, salt: int) -> str:
+    """A duel's id among the votes of all studies, of which two with one seed share duel ids."""
+    return f"{duel_id}-{key_of(str(time), str(salt)) % 16**10:010x}"
 
 
 def number_in(duel_id: str) -> int | None:

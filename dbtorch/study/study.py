@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from dbtorch.config.options import Count, Device, NonNegative, Positive, Seed, checked, checked_path
-from dbtorch.core.names import as_list, places_of, replace_surrogates
+from dbtorch.core.names import as_list, caseless, places_of, replace_surrogates
 from dbtorch.core.prediction import Estimates, Prediction, among_offered, prediction_of
 from dbtorch.data.io.reading import Source
 from dbtorch.data.text.embedders import choose_embedder
@@ -20,28 +20,26 @@ from dbtorch.learners import Learner
 from dbtorch.policy import Policy
 from dbtorch.study import asking
 from dbtorch.study.analysis import evaluation
-from dbtorch.study.analysis.status import SAMPLED_CONTEXTS, description_of, status_of
-from dbtorch.study.analysis.to_policy import policy_of
+from dbtorch.study.analysis.status import description_of, status_of
 from dbtorch.study.arms import arm_names, as_spelled
 from dbtorch.study.config import (
     FLOORS,
     Control,
     Runtime,
     StudyConfig,
-    describe_choice,
-    describe_tuning,
 )
 from dbtorch.study.encoding import Kind
-from dbtorch.study.engines.fitting import Fitter
-from dbtorch.study.engines.leads import chances_of_best
-from dbtorch.study.engines.space_fitting import SpaceFitter
+from dbtorch.study.engines.base import Engine, Offers, PageOptions
+from dbtorch.study.engines.kinds import engine_for
+from dbtorch.study.engines.leads import SAMPLED_CONTEXTS, chances_of_best
 from dbtorch.study.goals import Goal
 from dbtorch.study.io import exporting, importing, tables
 from dbtorch.study.io.pairs import trl_frame
-from dbtorch.study.questions import make_questions, plain_context
-from dbtorch.study.records import Duel, Lengths, Name, Tie, outcome_of
+from dbtorch.study.io.readers import open_votes
+from dbtorch.study.questions import plain_context
+from dbtorch.study.records import Duel, Imported, Lengths, Name, Tie, outcome_of
 from dbtorch.study.store import queries
-from dbtorch.study.store.store import ANSWERED, Store
+from dbtorch.study.store.store import Store
 from dbtorch.tuning.space import Space
 
 PathLike = str | os.PathLike[str]
@@ -58,7 +56,8 @@ class Study:
 
     def __init__(self, store: Store, runtime: Runtime) -> None:
         self._store = store
-        self._fitter = (SpaceFitter if store.config.space else Fitter)(store, runtime)
+        self._engine = engine_for(store.config.space)(store, runtime)
+        self._fitter = self._engine.fitter
 
     @classmethod
     def create(
@@ -103,10 +102,8 @@ class Study:
         distinct = checked(distinct, bool, "distinct")
         floor = FLOORS[distinct] if floor is None else floor
         window = checked(window, Count | None, "window")
-        if space is None:
-            description, runtime = describe_choice(learner, model, distinct, window)
-        else:
-            description, runtime = describe_tuning(learner, model, distinct, window), Runtime()
+        engine = engine_for(space)
+        description, runtime = engine.describe(learner, model, distinct, window)
         if not isinstance(context, Mapping | None):
             context = dict.fromkeys(as_list(context), "auto")
         config = StudyConfig(
@@ -121,9 +118,10 @@ class Study:
             None if space is None else Space.given(space).state(),
         )
         names, aim = arm_names(arms), Goal.chosen(goal, top, budget)
-        config.check(names, aim, runtime)
+        engine.check_goal(aim)
+        due_at = engine.first_fit(config, names, runtime)
         aim.check(len(names), takes_candidates=False)
-        return cls(Store.create(path, config, names, config.first_fit(runtime), aim), runtime)
+        return cls(Store.create(path, config, names, due_at, aim), runtime)
 
     @classmethod
     def open(
@@ -216,7 +214,7 @@ class Study:
             metadata: An entry for each question.
             count: If given, only so many questions are asked: those that do most for the goal.
         """
-        return asking.ask(self._fitter, contexts, candidates, available, metadata, count)
+        return asking.ask(self._engine, contexts, candidates, available, metadata, count)
 
     def pending(self, rater: str | None = None, *, limit: int | None = None) -> list[Duel]:
         """The duels that have no answer, or that this `rater` hasn't answered, oldest first."""
@@ -236,7 +234,7 @@ class Study:
 
     def answers(self, rater: str | None = None) -> dict[str, float]:
         """One rater's answers, oldest first, as {duel id: the first side's share of the win}."""
-        return dict(self._store.scan("id, outcome", ANSWERED, "rater = ?", values=[_rater(rater)]))
+        return queries.outcomes_by(self._store, _rater(rater))
 
     def describe(self) -> dict[str, Any]:
         """What kind of study this is. Unlike `status`, it is quick and needs no model.
@@ -255,7 +253,7 @@ class Study:
             top: For the goal `top`, how many arms. The default is 3.
             budget: How many answers there will be in all, if that is known.
         """
-        self._store.config.check_goal(aim := Goal.chosen(goal, top, budget))
+        self._engine.check_goal(aim := Goal.chosen(goal, top, budget))
         with self._store.transaction(write=True) as transaction:
             snapshot = transaction.snapshot()
             aim.check(
@@ -303,8 +301,10 @@ class Study:
         lengths = checked([row[4] for row in full], list[_Lengths | None], "lengths")
         new = 0
         with self._store.transaction(write=True) as transaction:
+            aliases = transaction.aliases()
             for (duel_id, winner, who, *_), *numbers in zip(full, weights, lengths, strict=True):
                 duel = transaction.duel(duel_id)
+                winner = aliases.get(winner, winner) if isinstance(winner, str) else winner
                 outcome = outcome_of(winner, duel.id, duel.first, duel.second)
                 new += transaction.answer(duel, _rater(who), outcome, *numbers)
         return new
@@ -345,9 +345,8 @@ class Study:
         available: Sequence[Any] | None = None,
     ) -> list[dict[Name, float]]:
         """`recommend` for each question. The arguments are as for `ask_many`."""
-        self._need_candidates_in_a_space(candidates)
         snapshot = self._store.snapshot()
-        questions = make_questions(snapshot.arms, contexts, candidates, available, None)
+        questions = self._engine.comparisons(snapshot, Offers(contexts, candidates, available))
         if not questions:
             return []
         batch = self._fitter.encoded(questions, snapshot)
@@ -380,9 +379,8 @@ class Study:
         return prediction_of(self.arms or names, estimates)
 
     def _estimates(self, contexts: Any, candidates: Any) -> tuple[list[list[Name]], Estimates]:
-        self._need_candidates_in_a_space(candidates)
         snapshot = self._store.snapshot()
-        questions = make_questions(snapshot.arms, contexts, candidates, None, None)
+        questions = self._engine.comparisons(snapshot, Offers(contexts, candidates))
         if not questions:
             raise DbtorchError("There is nothing to predict. Give at least one context.")
         batch = self._fitter.encoded(questions, snapshot)
@@ -398,25 +396,12 @@ class Study:
         )
         return names, Estimates(*columns)  # type: ignore[arg-type]
 
-    def _need_candidates_in_a_space(self, candidates: Any) -> None:
-        if self._store.config.space and all(each is None for each in candidates or ()):
-            raise DbtorchError("Use `best`, or compare your own candidates={id: settings}.")
-
     def best(self, context: Any = None) -> dict[str, Any]:
         """For a study with a space: the settings that are expected to win most.
 
         That is in `context`, or with none given, over the contexts that the study has seen.
         """
-        if not isinstance(fitter := self._fitter, SpaceFitter):
-            raise DbtorchError("This study has no space of settings. Use `recommend`.")
-        snapshot = self._store.snapshot()
-        if context is None or snapshot.encoding is None:
-            return fitter.best(snapshot, fitter.typical_contexts())
-        return fitter.best(snapshot, fitter.vectors([plain_context(context)], snapshot.encoding))
-
-    def _refuse_a_space(self, wish: str) -> None:
-        if self._store.config.space:
-            raise DbtorchError(f"A study of settings can't {wish}. Use `best` or `predict`.")
+        return self._engine.best(context)
 
     def chance_of_best(self, context: Any = None) -> dict[str, float]:
         """Each active arm's posterior chance of having the highest win rate against the others.
@@ -429,7 +414,7 @@ class Study:
         if context is not None and snapshot.encoding is not None:
             contexts = self._fitter.vectors([plain_context(context)], snapshot.encoding)
         else:
-            contexts = self._store.sample_contexts(SAMPLED_CONTEXTS)
+            contexts = queries.sample_contexts(self._store, SAMPLED_CONTEXTS)
         active = snapshot.active
         chances = chances_of_best(self._fitter.with_posterior(snapshot).leads(contexts), active)
         return dict(zip(snapshot.active_arms, chances[active].tolist(), strict=True))
@@ -441,7 +426,7 @@ class Study:
         rates against each other are known to lie within `margin` of 1/2.
         """
         margin = checked(margin, Annotated[float, Field(gt=0, lt=0.5)], "margin")
-        return status_of(self._fitter, margin)
+        return status_of(self._engine, margin)
 
     def policy(
         self, costs: Mapping[str, float] | None = None, max_cost: float | None = None
@@ -452,8 +437,7 @@ class Study:
             costs: {arm: the price of serving it}.
             max_cost: With `costs`, the most that the policy may spend on a question, on average.
         """
-        self._refuse_a_space("make a policy")
-        return policy_of(self._fitter, costs, max_cost)
+        return self._engine.policy(costs, max_cost)
 
     def evaluate(
         self, policy: Any, against: Name, *, doubly_robust: bool = True
@@ -466,9 +450,8 @@ class Study:
             against: The arm to compare it with.
             doubly_robust: If False, the estimate leans on no model, and its interval is wider.
         """
-        self._refuse_a_space("evaluate a policy")
         doubly_robust = checked(doubly_robust, bool, "doubly_robust")
-        return evaluation.evaluate(self._fitter, policy, str(against), doubly_robust)
+        return self._engine.evaluate(policy, str(against), doubly_robust)
 
     # Arms
 
@@ -497,20 +480,48 @@ class Study:
             if known and not transaction.snapshot().active_arms:
                 raise DbtorchError("That would leave no arm. Add the new ones first.")
 
+    def rename_arm(self, old: str, new: str) -> None:
+        """Give an arm another name. If the study has an arm called `new`, the two become one.
+
+        Later logs, and the answers to duels that are out, may still use the old name.
+        """
+        (old,), (new,) = arm_names([old]), arm_names([new])
+        with self._store.transaction(write=True) as transaction:
+            arms = list(transaction.snapshot().arms)
+            old = arms[places_of([old], arms, "This study")[0]]
+            others = {caseless(arm): arm for arm in arms if arm != old}
+            if new != old:
+                transaction.rename_arm(old, others.get(caseless(new), new))
+
     # Logs
 
     def import_votes(
-        self, source: Source, *, context: Sequence[str] | str | None = None, **columns: Any
-    ) -> int:
-        """Add votes that the study didn't ask for, and return how many rows were new.
+        self,
+        source: Source,
+        *,
+        context: Sequence[str] | str | None = None,
+        id: str | None = None,
+        rater: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        **columns: Any,
+    ) -> Imported:
+        """Add votes that the study didn't ask for. Each counts once, however often it comes.
 
         Args:
-            source: A file or frame of votes between named arms or, for a study of candidates, of
-                `chosen` and `rejected` responses.
+            source: A file or frame of votes between named arms, or between responses.
             context: Its context columns, if the study has none yet.
+            id: The column that identifies a vote. Or `none` if each row is a new vote, or `all` if
+                equal rows are the same vote. By default a usual name, or else the whole row.
+            rater: The column that names who voted. By default a usual name.
+            where: {column: value}, to take only the rows that have it.
             columns: `rank`'s options that say how to read it: `first`, `winner`, `join` and so on.
+
+        Returns:
+            How many votes were new. It has `known` and `corrected` as attributes.
         """
-        return importing.import_votes(self._fitter, source, context, columns)
+        id, rater = checked(id, str | None, "id"), checked(rater, str | None, "rater")
+        votes = self._engine.read(open_votes(source, where, columns), context, columns)
+        return importing.import_votes(self._fitter, votes, id, rater)
 
     def export(
         self,
@@ -542,9 +553,8 @@ class Study:
                 _absolute(path), checked(overwrite, bool, "overwrite"), self._store.path
             )
         if format == "log":
-            frame = exporting.log_frame(
-                self._store, pending, None if rater is None else _rater(rater)
-            )
+            rater = None if rater is None else _rater(rater)
+            frame = exporting.log_frame(self._store, pending, rater, self._engine.side_cells)
         else:
             frame = trl_frame(self._store, conversational=format != "trl")
         if path is not None:
@@ -564,9 +574,16 @@ class Study:
 
         The options are `rank`'s, and name columns of the export. `costs` adds quality against cost.
         """
-        from dbtorch.study.analysis import pages  # which loads matplotlib
+        if not len(self):
+            raise DbtorchError(
+                f"{self._store.path} has no answers to rank yet. Ask and tell first."
+            )
+        return self._engine.page(PageOptions(by, as_list(cluster), as_list(control), rater, costs))
 
-        return pages.page_of(self._fitter, by, as_list(cluster), as_list(control), rater, costs)
+
+def engine_of(study: Study) -> Engine:
+    """For the command line and the server, which show what the engine gives."""
+    return study._engine
 
 
 def _absolute(path: PathLike) -> Path:

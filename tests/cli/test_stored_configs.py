@@ -16,7 +16,7 @@ import yaml
 from dbtorch import storage
 from dbtorch.cli.main import main
 from dbtorch.cli.training.matching import with_values
-from dbtorch.cli.training.sweep import Sweep
+from dbtorch.cli.training.sweep import SweepFolder
 from dbtorch.data.text import embedders
 from dbtorch.data.text.hub import DEFAULT_MODEL
 from dbtorch.errors import Terminated
@@ -163,7 +163,9 @@ def test_each_config_is_parsed_once_and_sweeps_at_once_share_their_jobs(train, m
     parsed, load = [], yaml.safe_load
     monkeypatch.setattr(yaml, "safe_load", lambda text: parsed.append(text) or load(text))
     with ThreadPoolExecutor(3) as pool:
-        folders = list(pool.map(lambda job: Sweep(Path("sweep"), None, False).add(job), wanted * 2))
+        folders = list(
+            pool.map(lambda job: SweepFolder(Path("sweep"), None, False).add(job), wanted * 2)
+        )
     assert [folder.path for folder in folders[:20]] == [folder.path for folder in folders[20:]]
     assert (len(jobs()), len(parsed)) == (20, 20)
 

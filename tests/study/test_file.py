@@ -105,6 +105,7 @@ def test_a_killed_study_goes_on_as_an_unbroken_one(tmp_path):
     for name in "12":
         with closing(sqlite3.connect(tmp_path / name)) as file:
             file.executescript("UPDATE duels SET time = 1; UPDATE answers SET time = 1")
+            file.executescript("UPDATE study SET salt = 1")
     assert broken.export().equals(whole.export())
 
 

@@ -177,8 +177,7 @@ def test_training_pairs_leave_out_ties_and_come_back_in(path, tmp_path, form, su
     other = Study.create(tmp_path / "other.db", **settings)
     assert other.import_votes(out) == 2
     assert other.export(format=form).to_numpy().tolist() == expected
-    with pytest.raises(DbtorchError, match="imported before"):
-        other.import_votes(out)
+    assert other.import_votes(out).known == len(other) == 2
 
 
 def test_exports_have_times_and_a_raters_own_pending_duels(study, tmp_path):

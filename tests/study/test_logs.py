@@ -17,8 +17,7 @@ def test_a_study_starts_from_a_log(path):
     assert study.import_votes(LOG, context="topic") == len(study) == 30
     assert (study.arms, study.pending()) == (["a", "b"], [])
     assert (study.recommend("chat")["a"], study.recommend("code")["b"]) == (1, 1)
-    with pytest.raises(DbtorchError, match="imported before"):
-        study.import_votes(LOG)
+    assert study.import_votes(LOG).known == len(study) == 30
     study.retract(study.export().id[0])
     assert len(study) == 29
 

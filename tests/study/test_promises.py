@@ -2,9 +2,7 @@
 
 import multiprocessing
 import shutil
-import sqlite3
 import threading
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -75,26 +73,6 @@ def test_a_sheet_with_shares_weights_and_a_failed_verdict(study, path, tmp_path)
         ["second", 3],
     ]
     assert [duel.id for duel in study.pending()] == [ids[1]]
-
-
-@pytest.mark.parametrize("format_1", [False, True])
-def test_a_log_that_has_grown_adds_only_its_new_rows(path, format_1):
-    study, log = Study.create(path), votes(*"abbaabaaab", topic=list("xyxyzxzzyx"))
-    study.import_votes(log[2:5], context="topic")
-    study.import_votes(votes("tie", topic="w"))
-    if format_1:
-        with closing(sqlite3.connect(path)) as old:
-            old.executescript(
-                "ALTER TABLE imports DROP COLUMN size; ALTER TABLE answers DROP COLUMN weight;"
-                "ALTER TABLE answers DROP COLUMN first_length; ALTER TABLE study DROP COLUMN goal;"
-                "ALTER TABLE answers DROP COLUMN second_length; PRAGMA user_version = 1"
-            )
-        assert len(study.export()) == 4
-    with pytest.warns(DbtorchWarning, match="its first 3 votes"):
-        assert study.import_votes(log[2:]) == 5
-    with pytest.warns(DbtorchWarning, match="its last 8 votes"):
-        assert study.import_votes(log) == 2
-    assert sorted(study.export().topic) == sorted([*log.topic, "w"])
 
 
 def test_chats_are_contexts_and_candidates(path):

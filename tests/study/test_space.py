@@ -121,11 +121,10 @@ def test_an_export_can_be_imported(tmp_path, path, ending):
     assert log.first_setting_length[0] == duels[1].candidates["A"]["length"]
     other = Study.create(tmp_path / "other.db", space=space, context={"topic": "category"})
     assert other.import_votes(file) == 20
-    same = log.columns.drop(["id", "probability", "model_version", "asked_at", "answered_at"])
+    same = log.columns.drop("id")
     pd.testing.assert_frame_equal(other.export()[same], log[same])
     assert other.best("a") == study.best("a")
-    with pytest.raises(DbtorchError, match="imported before"):
-        other.import_votes(file)
+    assert other.import_votes(file).known == study.import_votes(file).known == 20
     with pytest.raises(DbtorchError, match="a number from 0.0 to 2.0"):
         other.import_votes(log.assign(second_heat=3))
 

@@ -24,12 +24,14 @@ Source = str | os.PathLike | pd.DataFrame
 _HEADER_WITHIN = 50  # rows
 
 
-def read_table(source: Source, expected: Collection[str] = ()) -> Table:
+def read_table(source: Source | Table, expected: Collection[str] = ()) -> Table:
     """Read a file or frame that has a header.
 
     Titles may stand above the header. A row with two of the `expected` names is taken to be it.
     Where one of them is a field of a list's items, such as `annotations.choice`, each is a row.
     """
+    if isinstance(source, Table):
+        return source
     table, has_header = _load(source, spaces=False)
     if has_header:
         header = table.columns

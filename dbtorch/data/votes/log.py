@@ -52,7 +52,7 @@ class Votes:
 
 
 def read_votes(
-    source: Source,
+    source: Source | Table,
     columns: VoteColumns | None = None,
     arms: Sequence[str] = (),
     taken: Collection[str] = (),

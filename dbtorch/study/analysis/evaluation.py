@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -14,7 +14,9 @@ from dbtorch.errors import DbtorchError, suggest, warn
 from dbtorch.stats.gaussian import Z_95
 from dbtorch.study.engines.fitting import Fitter, taught
 from dbtorch.study.questions import EncodedQuestions, Question
-from dbtorch.study.store.store import ASKED, QUESTION_COLUMNS, Store
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import DecidedDuel
+from dbtorch.study.store.store import Store
 
 # With less than any of these, the interval would say next to nothing.
 MIN_DUELS = 10
@@ -40,14 +42,6 @@ class Estimate:
     high: float
     duels: int
     effective_duels: float
-
-
-class _Played(NamedTuple):
-    question: Question
-    first: str
-    second: str
-    probability: float
-    outcome: float  # the mean over its raters
 
 
 def evaluate(fitter: Fitter, policy: Any, against: str, doubly_robust: bool) -> Estimate:
@@ -81,21 +75,17 @@ def evaluate(fitter: Fitter, policy: Any, against: str, doubly_robust: bool) -> 
     )
 
 
-def _read(store: Store) -> list[_Played]:
-    columns = f"first, second, probability, {store.mean_outcome()}, {QUESTION_COLUMNS}"
-    rows = list(store.scan(columns, ASKED, "duels.answers > 0 AND probability IS NOT NULL"))
+def _read(store: Store) -> list[DecidedDuel]:
+    rows = [duel for duel in queries.decided_duels(store) if duel.probability is not None]
     if not rows:
         raise DbtorchError(
             "There is nothing to evaluate on. Ask and answer some duels: imported votes don't "
             "count, since their probabilities aren't known."
         )
-    arms = list(store.snapshot().arms)
-    return [
-        _Played(store.question(row[4:], arms), str(row[0]), str(row[1]), *row[2:4]) for row in rows
-    ]
+    return [duel._replace(first=str(duel.first), second=str(duel.second)) for duel in rows]
 
 
-def _offering(log: list[_Played], names: set[str]) -> list[_Played]:
+def _offering(log: list[DecidedDuel], names: set[str]) -> list[DecidedDuel]:
     kept = [duel for duel in log if names <= set(map(str, duel.question.available))]
     if not kept:
         raise DbtorchError(f"No answered duel offered all of {sorted(names)}. Ask some that do.")
@@ -123,7 +113,7 @@ def _play(policy: Any, question: Question) -> dict[str, float]:
 
 
 def _weights_and_wins(
-    log: Sequence[_Played], plays: Sequence[dict[str, float]], against: str
+    log: Sequence[DecidedDuel], plays: Sequence[dict[str, float]], against: str
 ) -> np.ndarray:
     """[2, N]. A duel has a weight only if it set a choice of the policy's against the arm."""
     found = np.zeros((2, len(log)))
@@ -132,14 +122,14 @@ def _weights_and_wins(
             rival = duel.second if duel.first == against else duel.first
             # The two orders of a pair are equally likely.
             won = duel.outcome if rival == duel.first else 1 - duel.outcome
-            found[:, row] = play.get(rival, 0) / (2 * duel.probability), won
+            found[:, row] = play.get(rival, 0) / (2 * (duel.probability or math.inf)), won
     return found
 
 
 def _predictions(
     fitter: Fitter,
-    everything: Sequence[_Played],
-    log: Sequence[_Played],
+    everything: Sequence[DecidedDuel],
+    log: Sequence[DecidedDuel],
     plays: Sequence[dict[str, float]],
     against: str,
 ) -> np.ndarray:
@@ -181,7 +171,7 @@ def _predictions(
 
 def _with_model(
     plain: Estimate,
-    log: Sequence[_Played],
+    log: Sequence[DecidedDuel],
     plays: Sequence[dict[str, float]],
     against: str,
     predictions: np.ndarray,
@@ -206,7 +196,9 @@ def _with_model(
     )
 
 
-def _estimate(log: Sequence[_Played], plays: Sequence[dict[str, float]], against: str) -> Estimate:
+def _estimate(
+    log: Sequence[DecidedDuel], plays: Sequence[dict[str, float]], against: str
+) -> Estimate:
     """Where the policy serves `against` itself, it wins half. The rest is importance sampling."""
     differs = 1 - float(np.mean([play.get(against, 0) for play in plays]))
     if differs < 1e-9:

@@ -1,35 +1,18 @@
-"""A study's results as a page."""
+"""A study's ranking as a page."""
 
 from typing import Any
 
-from dbtorch.errors import DbtorchError
 from dbtorch.ranking import rank
 from dbtorch.report.cost_figure import cost_figure
 from dbtorch.report.rank_page import rank_page
-from dbtorch.report.settings_page import settings_page
 from dbtorch.study.analysis.to_policy import Market
 from dbtorch.study.engines.fitting import Fitter
-from dbtorch.study.engines.space_fitting import SpaceFitter
 from dbtorch.study.io.exporting import LENGTHS, VERDICTS, WEIGHT, log_frame
 
 Names = list[str]
 
 
-def page_of(
-    fitter: Fitter, by: str | None, cluster: Names, control: Names, rater: str | None, costs: Any
-) -> str:
-    if not fitter.store.snapshot().answers:
-        raise DbtorchError(f"{fitter.store.path} has no answers to rank yet. Ask and tell first.")
-    if fitter.runtime.waits_for_training and (costs is not None or fitter.store.config.space):
-        fitter.refit()
-    if not isinstance(fitter, SpaceFitter):
-        return _of_ranking(fitter, by, cluster, control, rater, costs)
-    if by or cluster or control or rater or costs is not None:
-        raise DbtorchError("Those options are for a ranking, and this study tunes settings.")
-    return _of_settings(fitter)
-
-
-def _of_ranking(
+def ranking_page(
     fitter: Fitter, by: str | None, cluster: Names, control: Names, rater: str | None, costs: Any
 ) -> str:
     store = fitter.store
@@ -61,19 +44,3 @@ def _of_ranking(
         market = Market.of(fitter, store.snapshot(), costs)
         figure = cost_figure(market.frontier(), market.single_arms())
     return rank_page(ranking, f"Ranking of {store.path.name}", notes, figure)
-
-
-def _of_settings(fitter: SpaceFitter) -> str:
-    snapshot = fitter.store.snapshot()
-    preference_model, contexts = fitter.preference_model(snapshot), fitter.typical_contexts()
-    if preference_model is None:
-        raise DbtorchError("The model hasn't been fitted yet. Refit first.")
-    best, space = preference_model.best(contexts), fitter.space
-    title = f"Settings of {fitter.store.path.name}"
-    return settings_page(
-        title,
-        snapshot.answers,
-        space,
-        space.values_at(best),
-        preference_model.effects(contexts, best),
-    )

@@ -16,7 +16,8 @@ from dbtorch.policy import Policy
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.policy_encoder import PolicyEncoder
-from dbtorch.study.store.store import Snapshot
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import Snapshot
 
 PRICED_CONTEXTS = 4096
 _CURVE_POINTS = 41
@@ -48,7 +49,7 @@ class Market:
             )
         model, contexts = (
             fitter.with_posterior(snapshot),
-            fitter.store.sample_contexts(PRICED_CONTEXTS),
+            queries.sample_contexts(fitter.store, PRICED_CONTEXTS),
         )
         blocks = np.array_split(
             contexts, min(len(contexts), 1 + len(contexts) * len(names) ** 2 // _BLOCK_NUMBERS)

@@ -11,7 +11,9 @@ from dbtorch.ranking.covariates import BLANK, SIDE, Covariates, contrast
 from dbtorch.ranking.fitting import RankingFit, fit
 from dbtorch.ranking.judging import raters_of
 from dbtorch.ranking.results import Rater
-from dbtorch.study.store.store import ANSWERED, Snapshot, Store
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import Snapshot
+from dbtorch.study.store.store import Store
 
 # Until so many duels have shown otherwise, the answers to one duel are taken to be all alike.
 PRIOR_DUELS = 5
@@ -29,9 +31,7 @@ class Answers:
 
     @classmethod
     def read(cls, store: Store, snapshot: Snapshot) -> "Answers":
-        stored = store.answer_columns("weight", "first_length", "second_length")
-        columns = f"first, second, outcome, duel, rater, {stored}"
-        rows = store.scan(columns, ANSWERED, f"answers.number <= {snapshot.last_answer}")
+        rows = queries.rated_answers(store, snapshot.last_answer)
         first, second, outcome, duel, rater, *numbers = list(zip(*rows, strict=True)) or [()] * 8
         weight, *lengths = np.nan_to_num(np.array(numbers, float))
         arms = list(snapshot.arms)

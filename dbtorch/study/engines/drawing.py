@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from dbtorch.errors import DbtorchError
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.questions import EncodedQuestions
 from dbtorch.study.records import RESPONSES, Duel, make_id
-from dbtorch.study.store.store import VECTOR, DuelRow, Store
+from dbtorch.study.store.rows import VECTOR, DuelRow
+from dbtorch.study.store.store import Store
 
 Deliver = Callable[[Sequence[Duel], Sequence[int]], object]
 
@@ -47,6 +49,9 @@ def store_duels(
 ) -> list[Duel]:
     """For the first duel's number, `decisions` gives the sides and probabilities: [B] each."""
     with store.transaction(write=True) as transaction:
+        one = batch.questions[0]
+        if one.candidates is None and not transaction.has_arms(one.names):
+            raise DbtorchError("An arm was renamed meanwhile. Ask again.")
         start = transaction.last("duels") + 1
         place = transaction.last("questions") + 1
         firsts, seconds, probabilities = decisions(start)

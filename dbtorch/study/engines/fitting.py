@@ -25,7 +25,9 @@ from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.questions import EncodedQuestions, Question, all_candidates
-from dbtorch.study.store.store import ANSWERED, VECTOR, Fit, Snapshot, Store
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import VECTOR, Fit, Snapshot
+from dbtorch.study.store.store import Store
 
 # A fit from scratch goes through this many doublings of the answers, since an oracle tunes its
 # prior from one fit to the next.
@@ -37,6 +39,11 @@ MOST_REPEATS = 0.1
 
 class UnusableAnswers(DbtorchError):
     """The learner can't take in the answers that are stored."""
+
+
+class _Renamed(DbtorchError):
+    def __init__(self) -> None:
+        super().__init__("An arm was renamed meanwhile. Try again.")
 
 
 def problem_of(encoding: Encoding | None, arms: int) -> Problem:
@@ -143,7 +150,13 @@ class Fitter:
             ):
                 if only_if_due and not snapshot.refit_due:
                     return
-                fit, state = self._fit(snapshot)
+                try:
+                    fit, state = self._fit(snapshot)
+                except _Renamed:
+                    if (now := self.store.snapshot()).arms == snapshot.arms:
+                        raise
+                    snapshot = now
+                    continue
                 with self.store.transaction(write=True) as transaction:
                     transaction.publish(fit, state)
                     snapshot = transaction.snapshot()
@@ -227,11 +240,11 @@ class Fitter:
     def typical_rounds(self, snapshot: Snapshot) -> Rounds:
         """A sample of the answered questions, with all their candidates or all active arms."""
         if snapshot.encoding is None or snapshot.encoding.candidate is None:
-            contexts = self.store.sample_contexts(sample.SIZE, snapshot.last_answer)
+            contexts = queries.sample_contexts(self.store, sample.SIZE, snapshot.last_answer)
             active = snapshot.active
             return Rounds(contexts, None, np.tile(active, (len(contexts), 1)))
         batch = self.encoded(
-            self.store.sample_questions(sample.SIZE, snapshot.last_answer), snapshot
+            queries.sample_questions(self.store, sample.SIZE, snapshot.last_answer), snapshot
         )
         return next(batch.chunks(whole=True))[1]
 
@@ -250,11 +263,7 @@ class Fitter:
 
     def _as_stored(self, snapshot: Snapshot, problem: Problem, after: int) -> tuple[Duels, int]:
         """The answers as duels, and how many of them are to a duel that had one already."""
-        weight_column = self.store.answer_columns("weight")
-        columns = f"duel, features, first, second, actions, outcome, {weight_column}"
-        rows = self.store.scan(
-            columns, ANSWERED, f"answers.number <= {snapshot.last_answer}", after
-        )
+        rows = queries.encoded_answers(self.store, snapshot.last_answer, after)
         places = {name: place for place, name in enumerate(snapshot.arms)}
         contexts, actions, sides, outcomes, known = bytearray(), bytearray(), [], [], []
         weights, answered = [], set()
@@ -265,9 +274,11 @@ class Fitter:
             known.append(bool(features))
             outcomes.append(outcome)
             if places:
+                if first not in places or second not in places:
+                    raise _Renamed
                 sides += [places[first], places[second]]
             else:
-                actions += vectors
+                actions += vectors or b""
         pairs: np.ndarray
         if isinstance(problem.actions, Arms):
             pairs = np.array(sides, np.intp).reshape(-1, 2)

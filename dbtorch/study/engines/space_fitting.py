@@ -17,12 +17,14 @@ from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.engines.fitting import Fitter, problem_of
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.engines.pairing import normalised
-from dbtorch.study.store.store import ASKED, VECTOR, Fit, Snapshot, Store
+from dbtorch.study.io.settings import SIDES
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import Fit, Snapshot
+from dbtorch.study.store.store import Store
 from dbtorch.tuning import search
 from dbtorch.tuning.preference_model import PreferenceModel, SettingPairs
 from dbtorch.tuning.space import Space
 
-SIDES = ("A", "B")
 # The first duels are random: so many for each setting.
 RANDOM_START = 2
 # A new pair allows for the latest so many duels that the model hasn't learned from.
@@ -105,7 +107,7 @@ class SpaceFitter(Fitter):
 
     def typical_contexts(self) -> np.ndarray:
         """[C, D]."""
-        return self.store.sample_contexts(AVERAGED_CONTEXTS)
+        return queries.sample_contexts(self.store, AVERAGED_CONTEXTS)
 
     def best(self, snapshot: Snapshot, contexts: np.ndarray) -> dict[str, Any]:
         """The settings that are best on average over `contexts` [C, D]."""
@@ -148,12 +150,5 @@ class SpaceFitter(Fitter):
         """The next duel's number, and the contexts and pairs of the latest that no fit has had."""
         with self.store.transaction() as transaction:
             last, learned = transaction.last("duels"), transaction.snapshot().fit.last_answer
-        answered = "SELECT 1 FROM answers WHERE duel = duels.number AND number <= ?"
-        rows = self.store.scan(
-            "features, actions", ASKED, f"NOT EXISTS ({answered})", last - OPEN_DUELS, [learned]
-        )
-        duels = (
-            (np.frombuffer(context, VECTOR), np.frombuffer(pair, VECTOR).reshape(2, -1))
-            for context, pair in rows
-        )
+        duels = queries.unlearned_pairs(self.store, last - OPEN_DUELS, learned)
         return last + 1, deque(duels, OPEN_DUELS)

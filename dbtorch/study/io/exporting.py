@@ -1,67 +1,89 @@
 """A study's own log, as a table."""
 
+import json
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
 
 from dbtorch.study.encoding import as_columns
-from dbtorch.study.io.tables import (
-    setting_cells,
-    setting_column,
-    users_column,
-)
-from dbtorch.study.records import Duel
-from dbtorch.study.store.queries import DUEL_COLUMNS, duel_of, pending_rows
-from dbtorch.study.store.store import ANSWERED, Store
+from dbtorch.study.io.tables import users_column
+from dbtorch.study.records import Name, vote_id_of
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import LogEntry
+from dbtorch.study.store.store import Store
 
 # Not `weight`, which a context may be called.
 WEIGHT = "vote_weight"
+VOTE_ID, AVAILABLE, CANDIDATES = "vote_id", "duel_available", "duel_candidates"
 LENGTHS = ("first_length", "second_length")
 VERDICTS = {1: "first", 0: "second", 0.5: "tie"}
+# The columns that show two candidates, each with its cell.
+SideCells = Callable[[Any, Any], dict[str, Any]]
 
 
-def log_frame(store: Store, pending: bool = False, rater: str | None = None) -> pd.DataFrame:
+def text_cells(first: Any, second: Any) -> dict[str, Any]:
+    return {"first_text": first, "second_text": second}
+
+
+def log_frame(
+    store: Store, pending: bool = False, rater: str | None = None, sides: SideCells = text_cells
+) -> pd.DataFrame:
     """A row for each answer, or with `pending` for each duel that has none, or none by `rater`."""
-    rows: list[tuple[Any, ...]]
-    if pending:
-        rows = [(1, None, None, None, None, None, *row) for row in pending_rows(store, rater)]
-    else:
-        numbers = store.answer_columns("weight", *LENGTHS)
-        told = f"{numbers}, outcome, rater, answers.time, duels.time"
-        rows = list(store.scan(f"{told}, {DUEL_COLUMNS}", ANSWERED))
-    entries = (
-        (
-            duel_of(store, row[7:]),
-            None if pending else VERDICTS.get(row[3], str(row[3])),
-            row[4] or None,
-        )
-        for row in rows
-    )
-    encoding = store.snapshot().encoding
-    names = list(encoding.columns) if encoding else []
-    columns = ["id", "first", "second", "winner", "rater", "probability", "model_version"]
-    columns += [*map(users_column, names), "metadata"]
-    if space := store.config.space:
-        columns += [setting_column(side, name) for side in ("first", "second") for name in space]
-    elif encoding and encoding.candidate:
-        columns += ["first_text", "second_text"]
+    entries = queries.pending_entries(store, rater) if pending else queries.answered_entries(store)
+    snapshot = store.snapshot()
+    names = list(snapshot.encoding.columns) if snapshot.encoding else []
 
-    def cells(duel: Duel, winner: str | None, rater: str | None) -> list[Any]:
-        context = {} if duel.context is None else as_columns(duel.context, names)
-        shown = (
-            [duel.candidates[duel.first], duel.candidates[duel.second]] if duel.candidates else []
-        )
-        shown = list(setting_cells(duel).values()) if space else shown
-        decision = duel.id, duel.first, duel.second, winner, rater, duel.probability
-        return [*decision, duel.model_version, *map(context.get, names), duel.metadata, *shown]
+    def each(field: str) -> list[Any]:
+        return [getattr(entry, field) for entry in entries]
 
-    frame = pd.DataFrame([cells(*entry) for entry in entries], columns=columns, dtype=object)
-    for name, place in (("asked_at", 6), ("answered_at", 5)):
-        times = [row[place] and datetime.fromtimestamp(row[place], UTC).isoformat() for row in rows]
-        frame[f"duel_{name}" if name in frame else name] = pd.Series(times, dtype=object)
-    if any(row[1] is not None for row in rows):
-        frame[list(LENGTHS)] = [row[1:3] for row in rows]
-    if any(row[0] != 1 for row in rows):
-        frame[WEIGHT] = [row[0] for row in rows]
-    return frame
+    questions = each("question")
+    contexts = [{} if one.context is None else as_columns(one.context, names) for one in questions]
+    columns = {name: each(name) for name in ("id", "first", "second")}
+    columns["winner"] = [None if pending else VERDICTS.get(x, str(x)) for x in each("outcome")]
+    columns["rater"] = [name or None for name in each("rater")]
+    columns |= {name: each(name) for name in ("probability", "model_version")}
+    columns |= {users_column(name): [row.get(name) for row in contexts] for name in names}
+    columns["metadata"] = [question.metadata for question in questions]
+    if snapshot.encoding and snapshot.encoding.candidate:
+        shown = [
+            sides(question.candidates[entry.first], question.candidates[entry.second])
+            for entry, question in zip(entries, questions, strict=True)
+        ]
+        columns |= {name: [row[name] for row in shown] for name in sides(None, None)}
+    for name in ("asked_at", "answered_at"):
+        times = [time and datetime.fromtimestamp(time, UTC).isoformat() for time in each(name)]
+        columns[f"duel_{name}" if name in columns else name] = times
+    if any(length is not None for length in each(LENGTHS[0])):
+        columns |= {name: each(name) for name in LENGTHS}
+    if any(weight != 1 for weight in each("weight")):
+        columns[WEIGHT] = each("weight")
+    if not pending:
+        columns |= _offers(entries)
+        columns[VOTE_ID] = [
+            entry.vote_id or vote_id_of(entry.id, entry.asked_at, snapshot.salt)
+            for entry in entries
+        ]
+    return pd.DataFrame({name: pd.Series(cells, dtype=object) for name, cells in columns.items()})
+
+
+def _offers(entries: Sequence[LogEntry]) -> dict[str, list[Any]]:
+    """What each pair was drawn from, as JSON, where the rest of the log doesn't tell."""
+    played = {side for entry in entries for side in (entry.first, entry.second)}
+
+    def available(entry: LogEntry) -> list[Name] | None:
+        question = entry.question
+        usual = set(question.candidates) if question.candidates else played
+        return None if set(question.available) in (usual, set()) else question.available
+
+    def candidates(entry: LogEntry) -> list[Any] | None:
+        pairs = list((entry.question.candidates or {}).items())
+        return pairs if len(pairs) > 2 else None
+
+    found = {AVAILABLE: list(map(available, entries)), CANDIDATES: list(map(candidates, entries))}
+    return {
+        name: [cell and json.dumps(cell, ensure_ascii=False) for cell in cells]
+        for name, cells in found.items()
+        if any(cells)
+    }

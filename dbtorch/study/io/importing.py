@@ -1,65 +1,211 @@
-"""Adding votes that the study didn't ask for."""
+"""Adding votes that the study didn't ask for, each of them once."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from dbtorch.data.io.reading import Source
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.arms import as_spelled
+from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.fitting import Fitter
-from dbtorch.study.engines.space_fitting import SpaceFitter
-from dbtorch.study.io.logs import VoteLog
-from dbtorch.study.io.pairs import Preferences
-from dbtorch.study.io.settings import read_duels
-from dbtorch.study.store.store import Snapshot
+from dbtorch.study.io.identity import Identity
+from dbtorch.study.io.incoming import Drawn, Incoming
+from dbtorch.study.io.matching import Matching
+from dbtorch.study.questions import Question
+from dbtorch.study.records import Imported, Lengths, make_id, text_lengths
+from dbtorch.study.store.rows import VECTOR, AnswerRow, DuelRow, LogRow, Snapshot
+from dbtorch.study.store.transaction import Transaction
 
 
-def import_votes(fitter: Fitter, source: Source, context: Any, columns: dict[str, Any]) -> int:
-    """Returns how many rows were new."""
-    store, snapshot = fitter.store, fitter.store.snapshot()
-    if isinstance(fitter, SpaceFitter):
-        return _add_pairs(
-            fitter, snapshot, read_duels(source, store, fitter.space, context, columns)
+class _Encoded(NamedTuple):
+    """The U questions that the study gains."""
+
+    encoding: Encoding | None
+    questions: Sequence[Question]
+    contexts: Sequence[np.ndarray] | np.ndarray  # [D] each, or empty for none
+    candidates: Sequence[np.ndarray] | None  # [K, d] each
+
+
+def import_votes(fitter: Fitter, votes: Incoming, id: str | None, rater: str | None) -> Imported:
+    if "side" in fitter.store.config.control and not votes.ordered:
+        raise DbtorchError(
+            f"This study controls for the side shown, and {votes.table.source} doesn't record it."
         )
-    if snapshot.goal.name == "reward_model" or (snapshot.encoding and snapshot.encoding.candidate):
-        return _add_pairs(fitter, snapshot, Preferences.read(source, store, context, columns))
-    return _add_log(fitter, snapshot, VoteLog.read(source, store, context, columns))
+    identity = Identity.of(votes, id, rater)
+    while (counts := _try_import(fitter, votes, identity)) is None:
+        pass
+    return counts
 
 
-def _add_log(fitter: Fitter, snapshot: Snapshot, log: VoteLog) -> int:
-    encoding, vectors = snapshot.encoding, np.empty((1, 0))
-    if log.contexts != [None]:
-        encoding = encoding or fitter.guess_encoding(log.contexts, [])
-        vectors = fitter.vectors(log.contexts, encoding)
-    arms = as_spelled(log.votes.arms, snapshot)
-    strangers = [arm for arm in arms if arm not in snapshot.arms]
-    fitter.check(encoding, len(snapshot.arms) + len(strangers))
-    with fitter.store.transaction(write=True) as transaction:
-        _check_unchanged(snapshot, transaction.snapshot())
-        if encoding is not None:
-            transaction.set_encoding(encoding)
+def _try_import(fitter: Fitter, votes: Incoming, identity: Identity) -> Imported | None:
+    """The slow part holds no lock. None if another process changed what it relied on."""
+    store = fitter.store
+    with store.transaction() as transaction:
+        logs = transaction.logs()
+    snapshot = store.snapshot()
+    votes, strangers = _in_the_studys_names(votes, snapshot)
+    matching = Matching(votes, identity, store, snapshot, logs)
+    rows, changed = matching.rows, matching.changed()
+    # A retracted vote stays out, unless it has another verdict now.
+    revived = changed[matching.stored.retracted.to_numpy()[changed.place]]
+    rows.loc[revived.index, "duel"] = matching.stored.duel.to_numpy()[revived.place]
+    new, changed = (
+        rows[(rows.place < 0) | rows.index.isin(revived.index)],
+        changed.drop(revived.index),
+    )
+    counts = Imported(len(new), len(votes) - len(new) - len(changed), len(changed))
+    if not (len(new) or len(changed) or rows.unnamed.any()):
+        return counts
+    # Rows with one id are the answers to one duel.
+    unseen = new[new.duel == 0]
+    duels = unseen[(unseen.vote_id == "") | ~unseen.vote_id.duplicated()]
+    question_of, used = pd.factorize(votes.question_of[duels.index])
+    arms = [*snapshot.arms, *strangers]
+    encoded = _encoded(fitter, snapshot, [_among(arms, votes.questions[place]) for place in used])
+    fitter.check(encoded.encoding, len(arms))
+    lengths = _lengths(votes, new.index, "length" in store.config.control)
+    is_retired = bool(snapshot.arms) and not snapshot.arms_from_log
+    with store.transaction(write=True) as transaction:
+        now = transaction.snapshot()
+        if (now.encoding, now.arms, transaction.logs()) != (snapshot.encoding, snapshot.arms, logs):
+            return None
+        if encoded.encoding is not None:
+            transaction.set_encoding(encoded.encoding)
+        if strangers and not snapshot.arms:
+            transaction.note_arms_from_log()
         transaction.add_arms(strangers)
-        transaction.set_retired(strangers, bool(snapshot.arms))
-        added = log.store(transaction, arms, vectors)
-    if snapshot.arms and strangers:
-        warn(
-            f"{log.source} has arms that the study lacks: {strangers!r:.200}. Their votes are "
-            "kept, and they count as retired until they are added."
+        transaction.set_retired(strangers, is_retired)
+        log = transaction.add_log(
+            LogRow(identity.layout, bool(np.isfinite(identity.seconds).any()))
         )
-    return added
+        numbers = _add_duels(transaction, votes, duels, question_of, encoded)
+        by_id = unseen.vote_id.map(dict(zip(duels.vote_id, numbers, strict=True)))
+        duel = numbers.combine_first(by_id).combine_first(new.duel).astype(np.int64)
+        transaction.add_answers(_answers(new.assign(duel=duel), lengths, log))
+        _update_known(transaction, matching, changed, log)
+        transaction.revise()
+    if strangers and is_retired:
+        warn(
+            f"{votes.table.source} has arms that the study lacks: {strangers!r:.200}. Their votes "
+            "are kept, and they count as retired until they are added."
+        )
+    return counts
 
 
-def _add_pairs(fitter: Fitter, snapshot: Snapshot, pairs: Preferences) -> int:
-    batch = fitter.encoded(pairs.questions, snapshot)
-    fitter.check(batch.encoding, 0)
-    with fitter.store.transaction(write=True) as transaction:
-        _check_unchanged(snapshot, transaction.snapshot())
-        transaction.set_encoding(batch.encoding)
-        return pairs.store(transaction, batch)
+def _in_the_studys_names(votes: Incoming, snapshot: Snapshot) -> tuple[Incoming, list[str]]:
+    """The votes with the arms spelled as the study does, and the arms that it lacks."""
+    if votes.has_candidates:
+        if snapshot.arms:
+            raise DbtorchError(f"This study has named arms, and {votes.table.source} has none.")
+        return votes, []
+    codes, sides = pd.factorize(np.append(votes.first, votes.second))
+    names = sorted({*sides, *(name for each in votes.questions for name in each.names)})
+    spelling = dict(zip(names, as_spelled(names, snapshot), strict=True))
+    first, second = np.split(np.array([spelling[name] for name in sides], object)[codes], 2)
+    questions = [
+        replace(each, names=[spelling[name] for name in each.names]) if each.names else each
+        for each in votes.questions
+    ]
+    strangers = [arm for arm in dict.fromkeys(spelling.values()) if arm not in snapshot.arms]
+    return replace(votes, first=first, second=second, questions=questions), strangers
 
 
-def _check_unchanged(before: Snapshot, now: Snapshot) -> None:
-    """An import is encoded outside the lock, for the study as it was `before`."""
-    if (now.encoding, now.arms) != (before.encoding, before.arms):
-        raise DbtorchError("The study's arms or contexts changed meanwhile. Import again.")
+def _among(arms: list[str], question: Question) -> Question:
+    """The question with its offer marked among all the study's arms."""
+    if question.candidates is not None or not question.names:
+        return question
+    return replace(question, names=arms, offered=np.isin(arms, question.available))
+
+
+def _encoded(fitter: Fitter, snapshot: Snapshot, questions: Sequence[Question]) -> _Encoded:
+    if questions and questions[0].candidates is not None:
+        batch = fitter.encoded(questions, snapshot)
+        return _Encoded(batch.encoding, questions, batch.contexts, batch.candidates)
+    rows = [row for row, question in enumerate(questions) if question.context is not None]
+    encoding, vectors = snapshot.encoding, [np.empty(0)] * len(questions)
+    if contexts := [questions[row].context for row in rows]:
+        encoding = encoding or fitter.guess_encoding(contexts, [])
+        for row, vector in zip(rows, fitter.vectors(contexts, encoding), strict=True):
+            vectors[row] = vector
+    return _Encoded(encoding, questions, vectors, None)
+
+
+def _lengths(votes: Incoming, rows: pd.Index, needed: bool) -> list[Lengths | None]:
+    lengths = [votes.lengths[row] if votes.lengths else None for row in rows]
+    if not needed:
+        return lengths
+    if votes.has_candidates:
+        asked = (votes.questions[place].candidates for place in votes.question_of[rows])
+        own = map(text_lengths, asked, votes.first[rows], votes.second[rows])
+        lengths = [given or measured for given, measured in zip(lengths, own, strict=True)]
+    if None in lengths:
+        warn(
+            f"{votes.table.source}: {lengths.count(None):,} votes have no first_text and "
+            "second_text, or first_length and second_length. Their length isn't controlled."
+        )
+    return lengths
+
+
+def _times(rows: pd.DataFrame) -> list[int | None]:
+    return [None if np.isnan(time) else int(time) for time in rows.time.tolist()]
+
+
+def _add_duels(
+    transaction: Transaction,
+    votes: Incoming,
+    rows: pd.DataFrame,
+    question_of: np.ndarray,
+    encoded: _Encoded,
+) -> pd.Series:
+    """Returns each row's duel's number."""
+    first_question = transaction.add_questions(encoded.questions, encoded.contexts)
+    start = transaction.last("duels") + 1
+
+    def duels() -> Iterator[DuelRow]:
+        cells = (
+            rows.index,
+            question_of.tolist(),
+            rows["first"],
+            rows.second,
+            rows.vote_id,
+            _times(rows),
+        )
+        for number, (row, place, *sides, vote_id, time) in enumerate(
+            zip(*cells, strict=True), start
+        ):
+            drawn, actions = votes.drawn[row] if votes.drawn else Drawn(), None
+            if encoded.candidates is not None:
+                pair = list(map(encoded.questions[place].names.index, sides))
+                actions = encoded.candidates[place][pair].astype(VECTOR).tobytes()
+            asked = number, make_id(number, *sides), first_question + place, *sides
+            yield DuelRow._make(
+                (*asked, *drawn[:2], actions, True, vote_id or None, drawn.time or time)
+            )
+
+    transaction.add_duels(duels())
+    return pd.Series(np.arange(start, start + len(rows)), rows.index)
+
+
+def _answers(
+    rows: pd.DataFrame, lengths: Sequence[Lengths | None], log: int
+) -> Iterator[AnswerRow]:
+    told = (rows[name].tolist() for name in ("duel", "rater", "outcome", "weight"))
+    for *answer, sizes, key, time in zip(
+        *told, lengths, rows.row_key.tolist(), _times(rows), strict=True
+    ):
+        yield AnswerRow._make((*answer, *(sizes or (None, None)), log, key, time))
+
+
+def _update_known(
+    transaction: Transaction, matching: Matching, changed: pd.DataFrame, log: int
+) -> None:
+    numbers, imported = matching.stored.number.to_numpy(), matching.stored.imported.to_numpy()
+    cells = (changed[name].tolist() for name in ("outcome", "weight", "row_key"))
+    transaction.correct(zip(*cells, numbers[changed.place].tolist(), strict=True))
+    rows = matching.rows[matching.rows.unnamed]
+    rows = rows[imported[rows.place]]
+    known_by = rows.row_key.tolist(), _times(rows), rows.rater, rows.vote_id
+    transaction.identify(log, list(zip(numbers[rows.place].tolist(), *known_by, strict=True)))

@@ -1,23 +1,25 @@
 """Chosen and rejected texts: the form in which reward models and DPO take their data."""
 
-import hashlib
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dbtorch.config.options import checked
-from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.text.chats import chat_text, is_chat
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.encoding import PROMPT_COLUMNS, Encoding, as_columns
-from dbtorch.study.io.logs import chosen_kinds
+from dbtorch.study.io.incoming import (
+    Incoming,
+    between_candidates,
+    chosen_kinds,
+    refuse_other_options,
+)
 from dbtorch.study.io.tables import TEXT_OR_VECTOR, contexts_in, values_in
-from dbtorch.study.questions import EncodedQuestions, Question, make_questions
-from dbtorch.study.records import make_id
-from dbtorch.study.store.store import ASKED, QUESTION_COLUMNS, VECTOR, DuelRow, Store, Transaction
+from dbtorch.study.questions import make_questions
+from dbtorch.study.store import queries
+from dbtorch.study.store.store import Store
 
 SIDES = ("chosen", "rejected")
 
@@ -30,14 +32,10 @@ def trl_frame(store: Store, conversational: bool) -> pd.DataFrame:
             "TRL's formats need the responses, and a study keeps those only as text candidates."
         )
     column, rows, ties = _prompt_column(encoding), [], 0
-    columns = f"{store.mean_outcome()}, first, second, {QUESTION_COLUMNS}"
-    for outcome, *sides, context, candidates, metadata, offered in store.scan(
-        columns, ASKED, "duels.answers > 0"
-    ):
+    for question, *sides, _, outcome in queries.decided_duels(store):
         if abs(outcome - 0.5) < 1e-9:
             ties += 1
             continue
-        question = store.question((context, candidates, metadata, offered), [])
         assert question.candidates is not None
         texts = [question.candidates[side] for side in sides[:: 1 if outcome > 0.5 else -1]]
         row = {
@@ -67,65 +65,26 @@ def _as(value: Any, role: str, conversational: bool) -> Any:
     return [{"role": role, "content": value}] if conversational else value
 
 
-@dataclass(frozen=True)
-class Preferences:
+def read_pairs(table: Table, store: Store, context: Any, options: dict[str, Any]) -> Incoming:
     """A file's rows, as questions with two candidates each."""
-
-    source: str
-    questions: list[Question]
-    # Each one's rater, outcome, weight and lengths. Without them, the first candidate won.
-    answers: list[tuple[Any, ...]] | None = None
-
-    @classmethod
-    def read(cls, source: Source, store: Store, context: Any, options: dict[str, Any]) -> Self:
-        names = [
-            checked(options.pop(key, None), str | None, key) or usual
-            for key, usual in zip(("winner", "loser"), SIDES, strict=True)
-        ]
-        refuse_other_options(options, "Chosen and rejected texts take only winner and loser")
-        if "side" in store.config.control:
-            raise DbtorchError("This study controls for the side shown, which such files lack.")
-        table = read_table(source, names)
-        kinds = chosen_kinds(store.context_kinds(), context)
-        if kinds is None:
-            kinds = dict.fromkeys(table.find_all(PROMPT_COLUMNS)[:1], "auto")
-        contexts = contexts_in(table, kinds)
-        for name in kinds:
-            for row, cell in enumerate(_chats(table, table.column(name))):
-                if cell and (columns := contexts[row]):
-                    columns[name] = cell
-        sides = [_responses(table, table.column(name)) for name in names]
-        candidates = [dict(zip(SIDES, pair, strict=True)) for pair in zip(*sides, strict=True)]
-        return cls(table.source, make_questions({}, contexts, candidates, None, None))
-
-    def store(self, transaction: Transaction, batch: EncodedQuestions) -> int:
-        digest = hashlib.sha256(
-            ascii(
-                [(one.context, one.candidates) for one in self.questions] + (self.answers or [])
-            ).encode()
-        ).digest()
-        if digest in transaction.imports()[0]:
-            raise DbtorchError(f"{self.source}: these pairs were imported before. Nothing changed.")
-        transaction.note_import(digest, len(self.questions))
-        place, start = (
-            transaction.add_questions(self.questions, batch.contexts),
-            transaction.last("duels") + 1,
-        )
-        assert batch.candidates is not None
-        for row, vectors in enumerate(batch.candidates):
-            actions = vectors.astype(VECTOR).tobytes()
-            first, second = self.questions[row].names
-            duel_id = make_id(start + row, first, second)
-            duel = DuelRow(start + row, duel_id, place + row, first, second, actions=actions)
-            transaction.add_duels([duel])
-            transaction.answer(duel, *(self.answers[row] if self.answers else ("", 1.0)))
-        return len(self.questions)
-
-
-def refuse_other_options(options: dict[str, Any], complaint: str) -> None:
-    given = [key for key, value in options.items() if value is not None and value is not False]
-    if given:
-        raise DbtorchError(f"{complaint}, not {given}.")
+    names = [
+        checked(options.pop(key, None), str | None, key) or usual
+        for key, usual in zip(("winner", "loser"), SIDES, strict=True)
+    ]
+    refuse_other_options(options, "Chosen and rejected texts take only winner and loser")
+    kinds = chosen_kinds(store.context_kinds(), context)
+    if kinds is None:
+        kinds = dict.fromkeys(table.find_all(PROMPT_COLUMNS)[:1], "auto")
+    contexts = contexts_in(table, kinds)
+    for name in kinds:
+        for row, cell in enumerate(_chats(table, table.column(name))):
+            if cell and (columns := contexts[row]):
+                columns[name] = cell
+    sides = [_responses(table, table.column(name)) for name in names]
+    candidates = [dict(zip(SIDES, pair, strict=True)) for pair in zip(*sides, strict=True)]
+    questions = make_questions({}, contexts, candidates, None, None)
+    taken = table.find_all([*kinds, *names])
+    return between_candidates(table, questions, [1.0] * len(table), ordered=False, taken=taken)
 
 
 def _chats(table: Table, column: str) -> list[Any]:

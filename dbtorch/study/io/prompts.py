@@ -13,7 +13,7 @@ from dbtorch.data.io.reading import read_table
 from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.encoding import PROMPT_COLUMNS
-from dbtorch.study.io.logs import chosen_kinds
+from dbtorch.study.io.incoming import chosen_kinds
 from dbtorch.study.io.tables import (
     TEXT_OR_VECTOR,
     contexts_in,

@@ -18,12 +18,12 @@ from dbtorch.errors import DbtorchError
 from dbtorch.storage import replacing, write_text
 from dbtorch.storage.destinations import check_destination
 from dbtorch.study.encoding import PROMPT_COLUMNS
-from dbtorch.study.records import Duel, Lengths
+from dbtorch.study.records import Lengths
 
 # The columns of sheets and logs. A user's column of one of these names gives way.
 OWN_COLUMNS = (
     *("id", "first", "second", "first_text", "second_text", "winner", "rater"),
-    *("probability", "model_version", "metadata"),
+    *("probability", "model_version", "metadata", "vote_id"),
 )
 TEXT_OR_VECTOR = "text or vector"
 _OWN_WORDS = set(map(keyword, OWN_COLUMNS))
@@ -33,19 +33,10 @@ def users_column(name: str) -> str:
     return f"input_{name}" if keyword(name) in _OWN_WORDS else name
 
 
-def setting_column(side: str, name: str) -> str:
-    """A side's column for a setting. It avoids `first_text` and `first_length`, which are taken."""
-    return f"{side}_setting_{name}" if keyword(name) in ("text", "length") else f"{side}_{name}"
-
-
-def setting_cells(duel: Duel) -> dict[str, Any]:
-    """Both sides of a duel between settings."""
-    assert duel.candidates is not None
-    return {
-        setting_column(side, name): value
-        for side, own in (("first", duel.first), ("second", duel.second))
-        for name, value in duel.candidates[own].items()
-    }
+def own_name(column: str) -> str:
+    """The inverse of `users_column`."""
+    name = column.removeprefix("input_")
+    return name if users_column(name) == column else column
 
 
 def weights_in(table: Table, name: str | None) -> list[float]:

@@ -1,7 +1,7 @@
 """A sheet that comes back from the raters."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from dbtorch.study.io.tables import (
     lengths_in,
     weights_in,
 )
-from dbtorch.study.store.store import DuelRow
+from dbtorch.study.store.rows import DuelRow
 from dbtorch.study.study import Study
 
 
@@ -41,7 +41,7 @@ def tell_sheet(
     lengths = lengths_in(table) if "length" in store.config.control else [None] * len(table)
     with store.transaction(write=True) as transaction:
         duels = _by_row(table, transaction.duel, ids)
-        results = _verdicts(table, winner, duels, outcomes)
+        results = _verdicts(table, winner, duels, outcomes, transaction.snapshot().aliases)
         if (failed := np.isnan(results)).all():
             warn(f"{table.source} has only failed verdicts, so its duels stay pending.")
             return 0, 0, len(answered)
@@ -66,7 +66,11 @@ def _by_row(table: Table, step: Any, *columns: Any) -> list[Any]:
 
 
 def _verdicts(
-    table: Table, winner: str, duels: Sequence[DuelRow], outcomes: Sequence[str]
+    table: Table,
+    winner: str,
+    duels: Sequence[DuelRow],
+    outcomes: Sequence[str],
+    aliases: Mapping[str, str],
 ) -> list[float]:
     """The outcomes. A winner may be a name, unless the names were hidden."""
     hidden = table.find(["first_text"]) and not table.find(["first"])
@@ -74,7 +78,9 @@ def _verdicts(
     for side in ("first", "second"):
         names = [str(getattr(duel, side)) for duel in duels]
         if column := table.find([side]):
-            moved = [not _same(*pair) for pair in zip(table.texts(column), names, strict=True)]
+            # The sheet may have gone out before an arm was renamed.
+            shown = (aliases.get(cell, cell) for cell in table.texts(column))
+            moved = [not _same(*pair) for pair in zip(shown, names, strict=True)]
             complaint = "isn't what this duel showed. Restore it, or delete the column."
             table.refuse(column, np.array(moved), complaint)
             names = table.texts(column).tolist()

@@ -9,25 +9,16 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from importlib import resources
 from pathlib import Path
 
 from dbtorch.errors import DbtorchError, StorageError
 from dbtorch.storage import sync_folder
+from dbtorch.study.store import formats
+from dbtorch.study.store.formats import FORMAT
 
-FORMAT = 3
-# The columns that each format added. An older file is read as it is, and gets them with its first
-# write, in the same transaction.
-ADDED_COLUMNS = {
-    2: [("answers", "weight", "REAL NOT NULL DEFAULT 1"), ("imports", "size", "INTEGER")],
-    3: [
-        ("answers", "first_length", "REAL"),
-        ("answers", "second_length", "REAL"),
-        ("study", "goal", "TEXT"),
-    ],
-}
 # A commit is the journal's removal, which only EXTRA syncs. On macOS a sync needs fullfsync too.
 _DURABLE = ("PRAGMA synchronous = EXTRA", "PRAGMA fullfsync = ON")
+_READING = ("PRAGMA temp_store = MEMORY", "BEGIN")
 APPLICATION_ID = int.from_bytes(b"dbts")
 WAIT_SECONDS = 120
 # Larger files would take long to check whole. Their pages are checked as they are read.
@@ -73,19 +64,12 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
         _explained(path),
         closing(sqlite3.connect(address, WAIT_SECONDS, isolation_level=None, uri=True)) as database,
     ):
-        for statement in (*_DURABLE, "BEGIN IMMEDIATE") if write else ("BEGIN",):
+        for statement in (*_DURABLE, "BEGIN IMMEDIATE") if write else _READING:
             database.execute(statement)
-        if (version := format_of(database, path)) < FORMAT and write:
-            _upgrade(database, version)
+        if (version := format_of(database, path)) < FORMAT:
+            (formats.upgrade if write else formats.stand_in)(database, version)
         yield database
         database.execute("COMMIT")
-
-
-def _upgrade(database: sqlite3.Connection, version: int) -> None:
-    for later in range(version + 1, FORMAT + 1):
-        for table, column, kind in ADDED_COLUMNS[later]:
-            database.execute(f"ALTER TABLE {table} ADD COLUMN {column} {kind}")
-    database.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 def format_of(database: sqlite3.Connection, path: Path) -> int:
@@ -125,8 +109,7 @@ def creating(path: Path) -> Iterator[sqlite3.Connection]:
             with _explained(path), closing(sqlite3.connect(draft)) as database:
                 database.executescript(
                     f"{';'.join(_DURABLE)}; BEGIN; PRAGMA application_id = {APPLICATION_ID};"
-                    f"PRAGMA user_version = {FORMAT};"
-                    + resources.files(__package__).joinpath("schema.sql").read_text()
+                    f"PRAGMA user_version = {FORMAT};" + formats.schema()
                 )
                 yield database
                 database.commit()

@@ -1,11 +1,13 @@
--- Format 3 of a study's file. Vectors are little-endian float64.
+-- Format 4 of a study's file. Vectors are little-endian float64.
 
 CREATE TABLE study (
     settings TEXT NOT NULL,              -- JSON: what was chosen at creation
     form TEXT,                           -- JSON: how questions are encoded, from the first on
     answers INTEGER NOT NULL DEFAULT 0,  -- counted here, so that nothing has to scan
     revision INTEGER NOT NULL DEFAULT 0, -- goes up when the model must be fitted from scratch
-    goal TEXT                            -- JSON: its name, top and budget; NULL is to serve
+    goal TEXT,                           -- JSON: its name, top and budget; NULL is to serve
+    salt INTEGER NOT NULL DEFAULT 0,     -- keeps its votes' ids apart from another study's
+    arms_from_log INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE TABLE arms (
@@ -14,13 +16,19 @@ CREATE TABLE arms (
     retired INTEGER NOT NULL DEFAULT 0
 );
 
+CREATE TABLE aliases (
+    name TEXT PRIMARY KEY,  -- a former name
+    arm TEXT NOT NULL
+);
+
 CREATE TABLE questions (
     number INTEGER PRIMARY KEY,
     features BLOB NOT NULL,    -- the encoded context; empty where there is none
     offered BLOB NOT NULL,     -- a byte for each arm or candidate: 1 if it was available
     context TEXT NOT NULL,     -- JSON
     candidates TEXT NOT NULL,  -- JSON: [[id, text or vector], ...] or null
-    metadata TEXT NOT NULL     -- JSON
+    metadata TEXT NOT NULL,    -- JSON
+    key INTEGER                -- of the context and candidates: equal if a question comes again
 );
 
 CREATE TABLE duels (
@@ -29,13 +37,18 @@ CREATE TABLE duels (
     question INTEGER NOT NULL REFERENCES questions,
     first NOT NULL,            -- an arm's name or a candidate's id
     second NOT NULL,
-    probability REAL,          -- of the ordered pair; NULL for an imported vote
+    probability REAL,          -- of the ordered pair; NULL if a log gave none
     model_version INTEGER,
     actions BLOB,              -- the two candidates, encoded
     answers INTEGER NOT NULL DEFAULT 0,
-    time INTEGER NOT NULL DEFAULT (strftime('%s', 'now'))
+    time INTEGER NOT NULL DEFAULT (strftime('%s', 'now')),
+    imported INTEGER NOT NULL DEFAULT 0,
+    vote_id TEXT,              -- the id that a log gave it
+    prediction REAL,           -- the first's chance by the model that drew it, or NULL
+    shown TEXT                 -- JSON: what raters saw besides the question, or NULL
 );
 CREATE INDEX pending ON duels (number) WHERE answers = 0;
+CREATE UNIQUE INDEX vote_ids ON duels (vote_id) WHERE vote_id IS NOT NULL;
 
 CREATE TABLE answers (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -46,6 +59,8 @@ CREATE TABLE answers (
     weight REAL NOT NULL DEFAULT 1,
     first_length REAL,         -- of the two responses, where they are known
     second_length REAL,
+    log INTEGER REFERENCES logs,
+    row_key INTEGER,           -- of its whole row in that log
     UNIQUE (duel, rater)
 );
 
@@ -64,10 +79,36 @@ CREATE TABLE model (
     revision INTEGER NOT NULL,     -- the study's, when the fit began
     last_answer INTEGER NOT NULL,  -- the number of the last answer that it learned
     due_at INTEGER NOT NULL,       -- the count of answers that closes the epoch
-    state BLOB                     -- an .npz of the learner; NULL while nothing is learned
+    state BLOB,                    -- an .npz of the learner; NULL while nothing is learned
+    fitted_at INTEGER,
+    failure TEXT                   -- why a later fit failed, or NULL
 );
 
-CREATE TABLE imports (
-    digest BLOB PRIMARY KEY,   -- of a whole log
-    size INTEGER               -- its rows; NULL if it was imported in format 1
+CREATE TABLE logs (
+    number INTEGER PRIMARY KEY,
+    layout INTEGER NOT NULL,  -- the key of its columns' names
+    timed INTEGER NOT NULL    -- whether its answers' times are its own
+);
+
+-- Imported answers that were retracted, so that a later log doesn't bring them back.
+CREATE TABLE retracted_answers (
+    number INTEGER PRIMARY KEY,
+    duel INTEGER NOT NULL REFERENCES duels,
+    rater TEXT NOT NULL,
+    outcome REAL NOT NULL,
+    weight REAL NOT NULL,
+    log INTEGER REFERENCES logs,
+    row_key INTEGER,
+    time INTEGER NOT NULL
+);
+
+CREATE TABLE raters (
+    name TEXT PRIMARY KEY,
+    secret BLOB NOT NULL  -- the digest of what binds a rater to the name
+);
+
+CREATE TABLE files (
+    digest BLOB PRIMARY KEY,  -- by which a question refers to it, so that it is stored once
+    media_type TEXT NOT NULL,
+    data BLOB NOT NULL
 );

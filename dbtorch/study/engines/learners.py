@@ -1,0 +1,138 @@
+"""A study in which a learner compares named arms, or each question's candidates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dbtorch.data.io.table import Table
+from dbtorch.errors import DbtorchError, warn
+from dbtorch.learners import OracleLearner
+from dbtorch.policy import Policy
+from dbtorch.study.analysis import evaluation
+from dbtorch.study.analysis.to_policy import policy_of
+from dbtorch.study.config import Runtime, StudyConfig, describe_choice, first_epoch
+from dbtorch.study.engines.base import Engine, Offers, PageOptions, Progress, Row
+from dbtorch.study.engines.corrections import Answers
+from dbtorch.study.engines.drawing import Deliver, draw_duels
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.leads import SAMPLED_CONTEXTS, chances_of_best
+from dbtorch.study.engines.model import ModelVersion
+from dbtorch.study.engines.stopping import expected_mistakes, order_progress, verdict
+from dbtorch.study.goals import Goal
+from dbtorch.study.io.exporting import text_cells
+from dbtorch.study.io.incoming import Incoming
+from dbtorch.study.io.readers import read_incoming
+from dbtorch.study.questions import EncodedQuestions, Question, make_questions
+from dbtorch.study.records import Duel
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import Snapshot
+from dbtorch.study.store.store import Store
+
+
+class LearnerEngine(Engine):
+    subject, names_sides = "ranking", True
+    describe = staticmethod(describe_choice)
+    side_cells = staticmethod(text_cells)
+
+    def __init__(self, store: Store, runtime: Runtime) -> None:
+        self.store, self.fitter = store, Fitter(store, runtime)
+
+    @staticmethod
+    def first_fit(config: StudyConfig, arms: Sequence[str], runtime: Runtime) -> int:
+        learner = runtime.build(config.learner)
+        if config.control and not isinstance(learner, OracleLearner):
+            raise DbtorchError("`control` needs a learner with an oracle, such as thompson.")
+        return first_epoch(learner)
+
+    @staticmethod
+    def check_goal(goal: Goal) -> None:
+        """A learner can pursue each of them."""
+
+    def questions(self, snapshot: Snapshot, offers: Offers, metadata: Any) -> list[Question]:
+        questions = make_questions(snapshot.arms, *offers, metadata)
+        if questions and not snapshot.arms:
+            snapshot.goal.check(0, takes_candidates=True)
+        if self.store.config.distinct and any(each.offered.sum() < 2 for each in questions):
+            raise DbtorchError("A duel needs two different arms, but only one is available.")
+        return questions
+
+    def draw(
+        self, snapshot: Snapshot, batch: EncodedQuestions, deliver: Deliver | None
+    ) -> list[Duel]:
+        return draw_duels(self.store, self.fitter.for_asking(snapshot), batch, deliver)
+
+    def comparisons(self, snapshot: Snapshot, offers: Offers) -> list[Question]:
+        return make_questions(snapshot.arms, *offers, None)
+
+    def makes_candidates(self, offers: Offers) -> bool:
+        return False
+
+    def best(self, context: Any) -> Row:
+        raise DbtorchError("This study has no space of settings. Use `recommend`.")
+
+    def progress(self, snapshot: Snapshot, answers: Answers, margin: float) -> Progress:
+        model = self.fitter.with_posterior(snapshot)
+        if snapshot.arms:
+            return self._of_arms(model, snapshot, answers, margin)
+        if model.learner is not None and snapshot.answers:
+            rounds = self.fitter.typical_rounds(snapshot)
+            if (mistakes := expected_mistakes(model.estimates(rounds), rounds.mask(0))).size:
+                error = float(mistakes.mean())
+                return Progress([], None, {"error": error, "reached": error < margin})
+        return Progress([], None, {})
+
+    def _of_arms(
+        self, model: ModelVersion, snapshot: Snapshot, answers: Answers, margin: float
+    ) -> Progress:
+        active, votes, goal = snapshot.active, answers.votes, snapshot.goal
+        leads = model.leads(queries.sample_contexts(self.store, SAMPLED_CONTEXTS))
+        chances = np.ma.array(chances_of_best(leads, active), mask=~active).tolist()
+        sides = np.append(votes.first, votes.second[votes.second != votes.first])
+        counts = np.bincount(sides, minlength=len(active)).tolist()
+        rows = sorted(
+            zip(snapshot.arms, chances, counts, strict=True),
+            key=lambda row: (1 if row[1] is None else -row[1], -row[2]),
+        )
+        arms = [dict(zip(("arm", "chance_of_best", "answers"), row, strict=True)) for row in rows]
+        places = np.flatnonzero(active)
+        knows_all = leads is not None and leads.shape[1] > places[-1]
+        among_active = leads[:, places][:, :, places] if leads is not None and knows_all else None
+        names, serves = snapshot.active_arms, goal.name == "serve"
+        stop = verdict(among_active, names, margin)
+        progress = order_progress(among_active, names, 1 if serves else goal.top, margin)
+        if serves:
+            progress["reached"] = stop["verdict"] != "open"
+        return Progress(arms, stop, progress)
+
+    def page(self, options: PageOptions) -> str:
+        from dbtorch.study.analysis.pages import ranking_page  # which loads matplotlib
+
+        if self.fitter.runtime.waits_for_training and options.costs is not None:
+            self.fitter.refit()
+        return ranking_page(self.fitter, **vars(options))
+
+    def policy(self, costs: Mapping[str, float] | None, max_cost: float | None) -> Policy:
+        return policy_of(self.fitter, costs, max_cost)
+
+    def evaluate(self, policy: Any, against: str, doubly_robust: bool) -> evaluation.Estimate:
+        return evaluation.evaluate(self.fitter, policy, against, doubly_robust)
+
+    def read(self, table: Table, context: Any, options: dict[str, Any]) -> Incoming:
+        return read_incoming(table, self.store, context, options)
+
+    def sheet_sides(
+        self, duels: Sequence[Duel], responses: Sequence[Row], hide_names: bool
+    ) -> list[Row]:
+        has_texts = any(responses)
+        if hide_names and not has_texts:
+            warn(
+                "The prompts have no column of responses for each arm, so first_text and "
+                "second_text are blank. To fill them in, `export --pending` has the names."
+            )
+        rows = []
+        for duel, own in zip(duels, responses, strict=True):
+            names = {"first": duel.first, "second": duel.second}
+            texts = text_cells(own.get(duel.first), own.get(duel.second))
+            rows.append(texts if hide_names else names | (texts if has_texts else {}))
+        return rows

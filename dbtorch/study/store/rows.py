@@ -1,0 +1,167 @@
+"""The records that the store takes and gives."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dbtorch.study.encoding import Encoding
+from dbtorch.study.goals import Goal
+from dbtorch.study.questions import Question
+from dbtorch.study.records import Name
+
+VECTOR = np.dtype("<f8")
+
+
+class Fit(NamedTuple):
+    """The row of the table `model`, without its state."""
+
+    version: int
+    revision: int
+    last_answer: int
+    due_at: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Where the study stands. It takes the same time to read whatever the study's size."""
+
+    encoding: Encoding | None
+    arms: dict[str, bool]  # whether each is active, in the order added
+    aliases: dict[str, str]  # a renamed arm's former names, and its present one
+    arms_from_log: bool
+    answers: int
+    last_answer: int
+    revision: int
+    fit: Fit
+    goal: Goal
+    salt: int
+
+    @property
+    def active(self) -> np.ndarray:
+        """Which arms aren't retired: [K] bool."""
+        return np.array(list(self.arms.values()), bool)
+
+    @property
+    def active_arms(self) -> list[str]:
+        return [name for name, active in self.arms.items() if active]
+
+    @property
+    def refit_due(self) -> bool:
+        return self.answers >= self.fit.due_at or self.revision != self.fit.revision
+
+
+class DuelRow(NamedTuple):
+    number: int
+    id: str
+    question: int
+    first: Name
+    second: Name
+    probability: float | None = None
+    model_version: int | None = None
+    actions: bytes | None = None
+    imported: bool = False
+    vote_id: str | None = None
+    time: int | None = None  # None is now
+
+
+class AnswerRow(NamedTuple):
+    duel: int
+    rater: str
+    outcome: float
+    weight: float = 1.0
+    first_length: float | None = None
+    second_length: float | None = None
+    log: int | None = None
+    row_key: int | None = None
+    time: int | None = None  # None is now
+
+
+class EncodedAnswer(NamedTuple):
+    """An answer as a model learns it."""
+
+    duel: int
+    features: bytes
+    first: Name
+    second: Name
+    actions: bytes | None
+    outcome: float
+    weight: float
+
+
+class RatedAnswer(NamedTuple):
+    """An answer as a ranking takes it."""
+
+    first: Name
+    second: Name
+    outcome: float
+    duel: int
+    rater: str
+    weight: float
+    first_length: float | None
+    second_length: float | None
+
+
+class StoredVote(NamedTuple):
+    """An answer as a later log may hold it. It may have been retracted."""
+
+    number: int
+    duel: int
+    rater: str
+    outcome: float
+    weight: float
+    log: int  # 0 if none, as is the row's key
+    row_key: int
+    time: int
+    retracted: bool
+    first: Name
+    second: Name
+    imported: bool
+    vote_id: str  # blank if none
+    question_key: int
+
+
+class KnownDuel(NamedTuple):
+    """A duel as an export names it."""
+
+    duel: int
+    id: str
+    time: int
+    vote_id: str | None
+    first: Name
+    second: Name
+    question_key: int
+
+
+class LogRow(NamedTuple):
+    """A log that was imported."""
+
+    layout: int  # the key of its columns' names
+    timed: bool  # whether it gave its votes' times
+
+
+class LogEntry(NamedTuple):
+    """A duel with its question, and one of its answers unless it is pending."""
+
+    id: str
+    first: Name
+    second: Name
+    probability: float | None
+    model_version: int | None
+    vote_id: str | None
+    asked_at: int
+    question: Question
+    outcome: float | None = None
+    rater: str = ""
+    weight: float = 1.0
+    first_length: float | None = None
+    second_length: float | None = None
+    answered_at: int | None = None
+
+
+class DecidedDuel(NamedTuple):
+    question: Question
+    first: Name
+    second: Name
+    probability: float | None
+    outcome: float  # the mean over its raters
