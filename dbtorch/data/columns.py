@@ -16,6 +16,7 @@ from dbtorch.errors import DbtorchError, warn
 
 Kind = Literal["number", "category", "text", "vector"]
 MAX_CATEGORIES = 64
+_CAMEL_CASE = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
 
 
 def side_names(things: Sequence[str], sides: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -35,7 +36,7 @@ def own_name(column: str) -> str:
 
 def words_in(column: str) -> list[str]:
     """The words of a name such as `isValid`, `Rank A` or `rank1`, in lower case."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).casefold())
+    return re.findall(r"[^\W\d_]+", re.sub(_CAMEL_CASE, " ", column).casefold())
 
 
 def _with_ids(*words: str) -> tuple[str, ...]:
@@ -92,8 +93,6 @@ WEIGHT_COLUMNS = (
     *(VOTE_WEIGHT, "weight", "count", "counts", "n", "frequency", "freq"),
     *("votes", "num_votes", "n_votes", "vote_count"),
 )
-# A table with all of these is a study's export.
-EXPORT_COLUMNS = ("first", "second", "winner", "probability", "model_version")
 # Columns that say whether a row counts: by being true, by being false, or in words.
 VALID_WORDS = (
     *("valid", "validity", "include", "included", "keep", "usable", "approved", "accepted"),
@@ -156,6 +155,14 @@ CANDIDATE_SCORE_COLUMNS = ("score", "relevance", "rating", "reward", "label", "r
 # A table of labels, with a row for each example
 
 LABEL_COLUMNS = ("label", "labels", "class", "target", "y")
+
+
+def exported_contexts(table: Table) -> list[str]:
+    """The context's columns, if the table is a study's export. They may have any names."""
+    columns = table.columns
+    if not {"first", "second", "winner", "model_version", "metadata"} <= set(columns):
+        return []
+    return columns[columns.index("model_version") + 1 : columns.index("metadata")]
 
 
 def guess_kind(table: Table, column: str, categorical: bool = False) -> Kind:

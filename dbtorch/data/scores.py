@@ -1,6 +1,5 @@
 """Tables of scores: wide, with a column for each arm, or long, with a row for each score."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +13,7 @@ from dbtorch.data.columns import (
     RANK_WORDS,
     ROUND_COLUMNS,
     SCORE_COLUMNS,
+    words_in,
 )
 from dbtorch.data.io.table import Table, share_of_numbers
 from dbtorch.data.limits import check_limit
@@ -81,7 +81,7 @@ def read_scores(
 
 
 def is_named_as_ranks(column: str) -> bool:
-    return any(word in RANK_WORDS for word in _words(column))
+    return any(word in RANK_WORDS for word in words_in(column))
 
 
 def unknown_direction(source: str, names: Sequence[str]) -> DbtorchError:
@@ -89,11 +89,6 @@ def unknown_direction(source: str, names: Sequence[str]) -> DbtorchError:
         f"{source} seems to hold ranks, for {list(names)!r:.200}. If the lowest is best, add "
         "env.lower_is_better=true; if the highest, env.lower_is_better=false."
     )
-
-
-def _words(name: str) -> list[str]:
-    """`srcIndex`, `SRC_INDEX` and `src1index` all have two."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def _are_orders(values: np.ndarray) -> bool:
@@ -190,7 +185,7 @@ def _wide_arms(table: Table, taken: Sequence[str]) -> list[str]:
 
 
 def _is_numbering(column: str) -> bool:
-    return any(word in NUMBERING_WORDS for word in _words(column)[-1:])
+    return any(word in NUMBERING_WORDS for word in words_in(column)[-1:])
 
 
 def _is_long(table: Table, arm: str, taken: Sequence[str]) -> bool:

@@ -9,7 +9,6 @@ from dbtorch.core.actions import Arms, Problem
 from dbtorch.core.duels import Rounds
 from dbtorch.core.names import as_list
 from dbtorch.data.encoders.contexts import RowContexts
-from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source
 from dbtorch.data.votes.log import VoteColumns, Votes, read_votes
 from dbtorch.data.votes.tallies import Tally, rows_by_group
@@ -73,8 +72,9 @@ class Battles(TableEnvironment):
             weight,
             where,
         )
-        votes, table = read_votes(path, columns, as_list(arms), as_list(context))
-        table = join_by_id(table, join, join_on)
+        votes, table = read_votes(
+            path, columns, as_list(arms), as_list(context), join=join, join_on=join_on
+        )
         contexts = RowContexts.of(table, as_list(context), text, as_list(categorical))
         self.set_contexts(contexts, Problem(Arms(votes.arms), head="pairwise"))
         self._votes, self._contexts_as_vectors = votes, contexts

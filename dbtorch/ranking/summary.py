@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dbtorch.config.options import checked, checked_options
 from dbtorch.core.names import as_list, caseless, tidy
-from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.log import VoteColumns, read_votes
@@ -99,15 +99,15 @@ def rank(
     rater = checked(rater, str | None, "rater")
     named = [*as_list(by), *as_list(rater), *as_list(cluster), *as_list(control)]
     taken = {part for name in named for part in [name, *re.split("[,:]", name)]}
+    read = partial(read_votes, path, arms=as_list(arms), taken=taken, join=join, join_on=join_on)
     try:
-        votes, table = read_votes(path, columns, as_list(arms), taken)
+        votes, table = read(columns)
         outcomes_used = True
     except UnusedOutcomes:
-        if not judge:
+        if not as_list(judge):
             raise
-        votes, table = read_votes(path, replace(columns, outcomes=None), as_list(arms), taken)
+        votes, table = read(replace(columns, outcomes=None))
         outcomes_used = False
-    table = join_by_id(table, join, join_on)
     categories = _categories(table, table.column(by)) if by else {}
     covariates = read_covariates(table, votes, cluster, control, rater)
     whole = fit(votes, covariates)

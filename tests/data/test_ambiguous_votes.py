@@ -156,10 +156,10 @@ def test_a_tally_needs_no_option(within):
 
 def test_a_studys_export_needs_no_option(tmp_path):
     study = dbtorch.Study.create(tmp_path / "s.db", arms=["ash", "elm"], auto_refit=False)
-    for duel in study.ask_many([{"weight": 70 + n % 2} for n in range(6)]):
+    for duel in study.ask_many([{"weight": 70 + n % 2, "valid": n % 2} for n in range(6)]):
         study.tell(duel.id, 0.8)
     assert rank(study.export()).votes == 6
-    study.tell(study.ask({"weight": 70}).id, 0.25, weight=4)
+    study.tell(study.ask({"weight": 70, "valid": 1}).id, 0.25, weight=4)
     votes, _ = read_votes(study.export())
     assert (votes.outcome.tolist(), votes.weight.sum()) == ([0.8] * 6 + [0.25], 10)
 
@@ -275,3 +275,31 @@ SCORES = {"first_score": "score_a", "second_score": "score_b"}
 def test_an_option_with_no_effect_is_refused(frame, options):
     with pytest.raises(DbtorchError, match="(?i)leave (it )?out|not both|--loser with --winner"):
         rank(frame, **options)
+
+
+def test_ranks_with_usual_names_need_only_their_direction(pasted):
+    assert pasted(log(1, 1, column="rank_a", rank_b=2), "--lower-is-better") == ("ash", 2, 0)
+
+
+def test_a_cancelled_annotation_is_asked_about():
+    marks = [
+        {"was_cancelled": side == "right", "pick": {"side": side}} for side in ("left", "right")
+    ]
+    task = {"data": {"model_a": "ash", "model_b": "elm"}, "notes": marks, "user": {"deleted": True}}
+    frame = pd.DataFrame([task])
+    with pytest.raises(DbtorchError, match="data.model_a, data.model_b"):
+        outcomes(frame)
+    names = {"first": "data.model_a", "second": "data.model_b", "winner": "notes.pick.side"}
+    with pytest.raises(DbtorchError, match="--where notes.was_cancelled=False"):
+        outcomes(frame, **names)
+    assert outcomes(frame, **names, where="notes.was_cancelled=False") == [1]
+
+
+def test_a_count_with_a_thousands_point_is_refused():
+    with pytest.raises(DbtorchError, match="'2.000' .* ambiguous point"):
+        rank(log("a", "b", count=["2.000", "750"]))
+
+
+def test_an_arm_with_a_stray_full_stop_is_pointed_out():
+    with pytest.warns(dbtorch.DbtorchWarning, match="'ash.' and 'ash' are two arms"):
+        rank(table("winner,loser", "ash,elm", "elm,ash."))

@@ -85,3 +85,9 @@ def test_each_reader_of_votes_filters(tmp_path, capsys):
 def test_an_arm_against_itself_is_kept_on_request():
     votes, table = read_votes(LOG.assign(model_b="elm"), self_duels=True)
     assert len(votes) == len(table) == 4
+
+
+def test_a_joined_column_filters():
+    topics = pd.DataFrame({"question_id": [1, 2], "topic": ["sums", "verse"]})
+    ranking = dbtorch.rank(LOG.assign(question_id=[1, 2, 2, 2]), join=topics, where="topic=verse")
+    assert (ranking.votes, ranking.ratings[0].arm) == (3, "elm")

@@ -40,7 +40,7 @@ def arm_columns(table: Table, columns: VoteColumns) -> tuple[str, str, bool]:
     if not (found := ordered + decided or _decided_by_ending(table)):
         raise DbtorchError(
             f"Which columns of {table.source} name the two arms? {_NAME_THEM} "
-            + suggest("", table.columns)
+            + suggest("", table.names)
         )
     if not (named := [pair for pair in found if not _holds_responses(table, pair)]):
         raise DbtorchError(

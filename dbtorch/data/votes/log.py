@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dbtorch.core.names import check_distinct, places_of
-from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS, WEIGHT_COLUMNS
+from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS, WEIGHT_COLUMNS, exported_contexts
+from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.limits import check_limit
@@ -15,7 +16,8 @@ from dbtorch.data.votes.columns import VoteColumns
 from dbtorch.data.votes.validity import refuse_invalid
 from dbtorch.data.votes.verdicts import read_decided, read_verdicts
 from dbtorch.data.votes.weights import find_weight, read_weights
-from dbtorch.data.votes.where import conditions, rows_where
+from dbtorch.data.votes.where import Where, conditions, matching_rows
+from dbtorch.errors import DbtorchError, warn
 
 
 @dataclass(frozen=True)
@@ -58,24 +60,27 @@ def read_votes(
     taken: Collection[str] = (),
     *,
     self_duels: bool = False,
+    join: Source | None = None,
+    join_on: Sequence[str] | str | None = None,
 ) -> tuple[Votes, Table]:
     """The votes among `arms` (by default all), and their rows of the table.
 
     The columns `taken` have another use, such as the context, so they are never weights. Rows of
-    an arm against itself are left out, unless `self_duels`.
+    an arm against itself are left out, unless `self_duels`. The table gains the columns of
+    `join`, as by `join_by_id`.
     """
     columns = columns or VoteColumns()
     # Names such as `a` and `1` are as likely to be arms, so they don't mark the header.
     usual = [name for pair in SIDE_COLUMNS + DECIDED_COLUMNS for name in pair if len(name) > 1]
     named = (columns.first, columns.second, columns.winner, columns.loser)
     table = read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
-    table = rows_where(table, columns.where)
+    table, filters = _filtered(table, columns.where, join, join_on)
     first, second, ordered = arm_columns(table, columns)
     names, sides = _read_arms(table, first, second)
     verdicts = (read_verdicts if ordered else read_decided)(table, columns, (first, second))
     votes = Votes(names, *sides, verdicts.outcome, ordered, columns=(first, second))
     read = [first, second, *verdicts.columns]
-    taken = [*table.find_all(taken), *conditions(table, columns.where)]
+    taken = [*table.find_all(taken), *filters, *exported_contexts(table)]
     weight = columns.weight
     # Beside counts of wins, a column such as `n` is their total.
     if weight is None and verdicts.counts is None:
@@ -103,7 +108,21 @@ def read_votes(
         outcome, weights = np.array([1, 0, 0.5])[result], votes.weight * counts[rows, result]
         votes = replace(votes, outcome=outcome, counts=weights)
     check_limit(table.source, len(votes.arms), "arms", "Choose some with the arms option.")
-    return replace(votes, counts=None) if (votes.weight == 1).all() else votes, table
+    votes = replace(votes, counts=None) if (votes.weight == 1).all() else votes
+    return votes, join_by_id(table, join, join_on)
+
+
+def _filtered(
+    table: Table, where: Where | None, join: Source | None, join_on: Sequence[str] | str | None
+) -> tuple[Table, list[str]]:
+    """The rows that `where` keeps, and the columns that it names, which may be in `join`."""
+    try:
+        whole, named = table, conditions(table, where)
+    except DbtorchError:
+        if join is None:
+            raise
+        named = conditions(whole := join_by_id(table, join, join_on), where)
+    return table.take(matching_rows(whole, where)) if named else table, list(named)
 
 
 def _find_weight(table: Table, votes: Votes, read: list[str], taken: list[str]) -> str | None:
@@ -136,4 +155,7 @@ def _read_arms(
         [names[arm] for arm in order],
         lambda place: table.where(np.argmax((one == order[place]) | (other == order[place]))),
     )
+    for name in names:
+        if (bare := name.rstrip(".,;:")) != name and bare in places:
+            warn(f"{table.source}: {name!r} and {bare!r} are two arms. If not, spell them alike.")
     return names, (one, other)

@@ -15,6 +15,7 @@ from dbtorch.data.columns import (
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.flags import flag
 from dbtorch.data.votes.where import truth_of
+from dbtorch.errors import DbtorchError
 
 # Words around a mark's own, as in `is_valid_vote`, `deleted_at` and `exclusion_reason`.
 _FILLERS = {
@@ -28,13 +29,22 @@ _MAX_LISTED = 6
 
 
 def refuse_invalid(table: Table, spared: Collection[str]) -> None:
-    """Raise if a column marks rows as invalid. The columns `spared` have another use."""
-    for column in (name for name in table.columns if name not in spared):
+    """Raise if a column marks rows as invalid. The columns `spared` have another use.
+
+    A nested field counts if it lies on the way to one of those, as an annotation's own mark does.
+    """
+    ways = [name.rpartition(".")[0] + "." for name in spared if name not in table.columns]
+    fields = [name for name in (table.names if ways else ()) if name not in table.columns]
+    fields = [n for n in fields if any(way.startswith(n.rpartition(".")[0] + ".") for way in ways)]
+    for column in (name for name in table.columns + fields if name not in spared):
         words = [word for word in words_in(own_name(column)) if word not in _FILLERS]
         name = "".join(words)
         if name not in VALID_WORDS + INVALID_WORDS and not name.endswith(STATUS_WORDS):
             continue
-        codes, labels = table.labels(column)
+        try:
+            codes, labels = table.labels(column)
+        except DbtorchError:
+            continue  # a list in which only one item gave the vote, and others have marks too
         if not (marked := _marks(name, labels)).any():
             continue
         kept = [label for label, is_marked in zip(labels, marked, strict=True) if not is_marked]

@@ -8,6 +8,7 @@ import pandas as pd
 from dbtorch.core.names import as_list, keyword
 from dbtorch.data.columns import (
     COUNT_WORDS,
+    RANK_WORDS,
     SCORE_WORDS,
     SCORELINE_COLUMNS,
     TIE_COLUMNS,
@@ -40,6 +41,8 @@ def read_verdicts(table: Table, columns: VoteColumns, sides: Pair) -> Verdicts:
         return _by_verdicts(table, columns, winners, sides)
     scores = side_columns(table, sides, SCORE_WORDS + COUNT_WORDS)
     usual = _usual_winners(table, sides)
+    if not usual and not scores:
+        scores = side_columns(table, sides, RANK_WORDS)
     if scores and (not usual or (columns.lower_is_better and keyword(usual[0]) != "winner")):
         _refuse_unused(columns.outcomes, "outcomes", f"the result comes from {scores[0]}")
         return _by_usual_scores(table, columns, sides, scores)
@@ -48,7 +51,7 @@ def read_verdicts(table: Table, columns: VoteColumns, sides: Pair) -> Verdicts:
         hint = f"To average several: --winner {','.join(several)}" if len(several) > 1 else ""
         raise DbtorchError(
             f"Which column of {table.source} says who won? {_CHOOSE} "
-            + (hint or suggest("", table.columns))
+            + (hint or suggest("", table.names))
         )
     return _by_usual_verdicts(table, columns, sides, usual, scores)
 

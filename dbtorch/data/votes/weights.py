@@ -6,7 +6,8 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from dbtorch.data.columns import EXPORT_COLUMNS, VOTE_WEIGHT, WEIGHT_COLUMNS
+from dbtorch.core.names import keyword
+from dbtorch.data.columns import VOTE_WEIGHT, WEIGHT_COLUMNS
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.votes.flags import flag
 from dbtorch.errors import DbtorchError, warn
@@ -21,7 +22,8 @@ def read_weights(table: Table, column: str | None) -> np.ndarray:
     weights = table.numbers(column := table.column(column))
     remedy = f"Correct it, or count each row once with --weight {NO_WEIGHT}."
     table.refuse(column, ~((weights >= 0) & (weights < 1e15)), f"isn't a weight. {remedy}")
-    if table.decimal_comma:
+    is_count = keyword(column) in map(keyword, WEIGHT_COLUMNS) and "weight" not in keyword(column)
+    if table.decimal_comma or is_count:
         grouped = table.texts(column).str.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}")
         table.refuse(column, grouped, "has an ambiguous point. Write it with no thousands mark.")
     return weights
@@ -42,8 +44,6 @@ def find_weight(
     found = [name for name in table.find_all(WEIGHT_COLUMNS) if name not in [*read, *taken]]
     if (own := table.find([VOTE_WEIGHT])) in found:
         return own
-    if len(table.find_all(EXPORT_COLUMNS)) == len(EXPORT_COLUMNS):
-        return None  # any other name is a context's
     if not (possible := [name for name in found if _may_count(table, name)]):
         return None
     if len(possible) > 1:

@@ -21,6 +21,12 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 
 def rows_where(table: Table, where: Where | None) -> Table:
     """The rows that have, in every column of `where`, one of the values that it gives."""
+    kept = matching_rows(table, where)
+    return table if kept.all() else table.take(kept)
+
+
+def matching_rows(table: Table, where: Where | None) -> np.ndarray:
+    """Marks [N] the rows that `rows_where` keeps."""
     kept, asked = np.ones(len(table), bool), []
     for column, values in conditions(table, where).items():
         codes, labels = table.labels(column)
@@ -34,7 +40,7 @@ def rows_where(table: Table, where: Where | None) -> Table:
         asked.append(f"{_either(values)} in {column!r}")
         if not kept.any():
             raise DbtorchError(f"{table.source}: no row has {' and '.join(asked)}. Ask for less.")
-    return table if kept.all() else table.take(kept)
+    return kept
 
 
 def conditions(table: Table, where: Where | None) -> dict[str, list[str]]:
