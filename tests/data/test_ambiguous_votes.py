@@ -102,6 +102,8 @@ def test_a_number_follows_its_column():
 def test_numbered_arms_that_could_be_sides(pasted):
     frame = table("a,b,winner", "0,1,1", "1,0,1", "1,0,1")
     assert pasted(frame, "--outcomes=names")[0] == "1"
+    with pytest.raises(DbtorchError, match="either side"):
+        rank(table("a,b,winner", "1,0,0", "1,0,a"))
     slip = table("a,b,winner", *[f"{n},{n + 1},{n}" for n in range(20)], "3,4,9")
     with pytest.raises(DbtorchError, match="row 21: '9' .* is neither"):
         rank(slip)

@@ -74,7 +74,8 @@ def read_outcomes(
     given = named | ~np.isnan(by_word) | ~_failed(labels)[codes]
     all_named = (named | (by_word == 0.5))[given].all()
     if not outcomes:
-        by_number = _by_number(table, winner, (first, second), given & np.isnan(by_word), named)
+        unread = given & np.isnan(by_word)
+        by_number = _by_number(table, winner, (first, second), unread, named, bool(all_named))
         by_word = np.where(np.isnan(by_word), by_number, by_word)
     worded = ~np.isnan(by_word)
     all_worded = worded[given].all()
@@ -82,7 +83,8 @@ def read_outcomes(
         return by_word
     if not outcomes and (all_worded or not all_named):
         clash = named & worded & (by_name != by_word)
-        sides = "A,B,tie" if np.isnan(by_number[clash]).all() else "1,2"
+        numbered = "0,1" if "0" in map(_word, labels) else "1,2"
+        sides = "A,B,tie" if np.isnan(by_number[clash]).all() else numbered
         table.refuse(
             winner,
             clash,
@@ -125,11 +127,17 @@ def _by_listed(
 
 
 def _by_number(
-    table: Table, winner: str, arms: tuple[str, str], unread: np.ndarray, named: np.ndarray
+    table: Table,
+    winner: str,
+    arms: tuple[str, str],
+    unread: np.ndarray,
+    named: np.ndarray,
+    all_named: bool,
 ) -> np.ndarray:
     """The outcomes [N] of the `unread` rows that hold a number, or true or false.
 
-    `named` [N] marks the winners that are also the name of one of their row's arms.
+    `named` [N] marks the winners that are also the name of one of their row's arms, and
+    `all_named` says that every winner is.
     """
     codes, labels = table.labels(winner)
     words = [_word(label) for label in labels]
@@ -141,7 +149,7 @@ def _by_number(
     code = settled_code(numbers, winner, arms, _side_words(*arms))
     possible = possible_codes(numbers)
     is_whole = bool(np.isin(numbers, (0, 1, 2)).all())
-    if named[rows].all():
+    if all_named:
         # The arms are numbered. A few small numbers could also be sides, and the caller compares.
         code = (code or min(possible)) if is_whole else None
     elif named[rows].mean() > 0.9 and not is_whole:
