@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 from dbtorch import DbtorchError, DbtorchWarning
+from dbtorch.data.io.reading import read_table
 from dbtorch.data.text.prompts import whole_prompt
 from dbtorch.data.votes.columns import VoteColumns
-from dbtorch.data.votes.pairs import read_pair_table, read_pairs
+from dbtorch.data.votes.pairs import read_pairs
 from dbtorch.data.votes.responses import holds_responses
 
 
@@ -43,7 +44,7 @@ def saved(folder, rows, form):
 def read(request, tmp_path):
     def read(*rows, **options):
         columns = VoteColumns(**options)
-        table = read_pair_table(saved(tmp_path, rows, request.param), columns)
+        table = read_table(saved(tmp_path, rows, request.param))
         read.pairs = pairs = read_pairs(table, columns)
         prompts = map(whole_prompt, pairs.prompts)
         return list(zip(prompts, pairs.first, pairs.second, pairs.outcome, strict=True))
@@ -151,13 +152,13 @@ def test_rows_without_a_verdict_or_outside_where_are_left_out(read):
 def test_what_is_no_pair_is_refused(tmp_path, row, options, complaint):
     columns = VoteColumns(**options)
     with pytest.raises(DbtorchError, match=complaint):
-        read_pairs(read_pair_table(saved(tmp_path, [row, row], "jsonl"), columns), columns)
+        read_pairs(read_table(saved(tmp_path, [row, row], "jsonl")), columns)
 
 
 def table_of(sides, prompts=True, names=("chosen", "rejected"), **others):
     frame = pd.DataFrame([pair.split("|") for pair in sides], columns=names).assign(**others)
     frame = frame.assign(prompt=[f"q{row}" for row in frame.index]) if prompts else frame
-    return read_pair_table(frame, VoteColumns())
+    return read_table(frame)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +167,8 @@ def table_of(sides, prompts=True, names=("chosen", "rejected"), **others):
         (table_of(["8|9", "Oslo|Bergen", "owl|cat"]), True),
         (table_of(["An owl.|A cat.", "A cat.|An owl."]), True),
         (table_of(["It is an owl|It is a cat"], prompts=False), True),
-        (table_of(["x|y"], names=("completion_a", "completion_b")), True),
+        (table_of(["An owl.|A cat."], names=("left", "right")), True),
+        (table_of(["ash|elm", "elm|ash"], names=("candidate_a", "candidate_b")), False),
         (table_of(["ash|elm", "elm|oak", "oak|yew"]), False),
         (table_of(["ash|elm", "oak|yew"], prompts=False), False),
         (table_of(["ash-7b|elm-2.1", "oak-mini|org/yew", "fir3|box4"]), False),

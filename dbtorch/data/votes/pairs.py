@@ -1,27 +1,29 @@
 """Votes between two responses to a prompt: chosen and rejected, or two sides and a verdict."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dbtorch.core.names import keyword
-from dbtorch.data.columns import SIDES, THINGS, TIE_COLUMNS, side_names
+from dbtorch.data.columns import SIDES, THINGS, TIE_COLUMNS, WEIGHT_COLUMNS, side_names
 from dbtorch.data.io.cells import nested_value, whole_cells
-from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.text.chats import as_chat, is_chat
-from dbtorch.data.text.prompts import PART_COLUMNS, as_part, split_prompt
+from dbtorch.data.text.prompts import PART_COLUMNS, as_part, main_part, split_prompt
 from dbtorch.data.votes.columns import Pair, VoteColumns, find_pairs
 from dbtorch.data.votes.responses import (
-    DECIDED_RESPONSES,
     SHOWN_RESPONSES,
     Sides,
     response_columns,
 )
-from dbtorch.data.votes.verdicts import Verdicts, read_decided, read_verdicts
-from dbtorch.data.votes.where import rows_where
+from dbtorch.data.votes.scores import Verdicts
+from dbtorch.data.votes.validity import refuse_invalid
+from dbtorch.data.votes.verdicts import read_decided, read_verdicts
+from dbtorch.data.votes.weights import find_weight, read_weights
+from dbtorch.data.votes.where import conditions, rows_where
 from dbtorch.errors import DbtorchError, warn
 
 TOOLS = "tools"
@@ -41,56 +43,73 @@ class ResponsePairs:
     first: list[Any]  # [N]: a text, a chat or a vector
     second: list[Any]  # [N]
     outcome: np.ndarray  # [N]: `first`'s share of the win, so 1/2 for a tie
-    counts: np.ndarray  # [N]: how many votes each stands for, where the rows count wins
+    weight: np.ndarray  # [N]: how many votes each stands for
+    parts: np.ndarray  # [N] texts that tell one row's pairs apart; blank for a row's first
+    asked: list[str]  # the columns of the responses and the prompt
     verdict_columns: tuple[str, ...]
 
 
-def read_pair_table(source: Source, columns: VoteColumns) -> Table:
-    """The rows of `source` that `columns.where` keeps."""
-    usual = [name for pair in SHOWN_RESPONSES + DECIDED_RESPONSES for name in pair]
-    named = (columns.first, columns.second, columns.winner, columns.loser)
-    table = read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
-    return rows_where(table, columns.where)
+def read_pairs(
+    table: Table, columns: VoteColumns, taken: Collection[str] = (), split: bool = True
+) -> ResponsePairs:
+    """The columns `taken` have another use, such as the context, so they are never weights.
 
-
-def read_pairs(table: Table, columns: VoteColumns, split: bool = True) -> ResponsePairs:
-    """With `split`, the turns that two whole conversations share become the prompt."""
+    With `split`, the turns that two whole conversations share become the prompt.
+    """
+    table = rows_where(table, columns.where)
     sides = response_columns(table, columns)
     verdicts = _verdicts(table, columns, sides)
-    given = ~np.isnan(verdicts.outcome)
+    rows = np.flatnonzero(given := ~np.isnan(verdicts.outcome))
     table = table.without(~given, "with no verdict")
-    if verdicts.counts is None:
-        results = [[(outcome, 1.0)] for outcome in verdicts.outcome[given].tolist()]
-    else:
-        results = [
-            [(outcome, count) for outcome, count in zip((1, 0, 0.5), row, strict=True) if count]
-            for row in verdicts.counts[given].tolist()
-        ]
-    entries = []
+    asked = [*sides[:2], *_part_columns(table, sides[:2])]
+    read = [*asked, *verdicts.columns]
+    spared = [*table.find_all(taken), *conditions(table, columns.where)]
+    weight = columns.weight
+    # Beside counts of wins, a column such as `n` is their total.
+    if weight is None and verdicts.counts is None and table.find_all(WEIGHT_COLUMNS):
+        results = pd.factorize(verdicts.outcome[rows])[0]
+        weight = find_weight(table, table.groups(asked)[0], results, read, spared)
+    weights = read_weights(table, weight)
+    table = table.without(weights == 0, "with a weight of 0")
+    rows, weights = rows[weights > 0], weights[weights > 0]
+    refuse_invalid(table, [*read, *spared])
+
+    entries: list[tuple[Any, ...]] = []
     requests = zip(read_requests(table, sides[:2]), _responses(table, sides), strict=True)
     for row, ((parts, settings), (first, seconds)) in enumerate(requests):
         # Some data sets repeat the chosen conversation under `messages`.
         parts = {
-            name: None if is_chat(part) and part == first else part for name, part in parts.items()
+            name: None if is_chat(one) and one == first else one for name, one in parts.items()
         }
-        for second in seconds:
+        for place, second in enumerate(seconds):
             prompt, *pair = split_prompt(parts, first, second) if split else (parts, first, second)
-            entries += [(row, prompt, settings, *pair, *result) for result in results[row]]
-    rows, prompts, settings_of, firsts, others, outcome, counts = map(
-        list, zip(*entries, strict=True)
-    )
+            for outcome, count, label in _results(verdicts, rows[row]):
+                part = f"{place}/{label}" if place else label
+                entries.append((row, prompt, settings, *pair, outcome, count * weights[row], part))
+    at, prompts, others, firsts, seconds, *votes = map(list, zip(*entries, strict=True))
+    outcomes, counts, labels = map(np.array, votes, (float, float, object))
     return ResponsePairs(
         table,
         sides,
-        np.array(rows),
+        np.array(at),
         prompts,
-        settings_of,
-        firsts,
         others,
-        np.array(outcome, float),
-        np.array(counts, float),
+        firsts,
+        seconds,
+        outcomes,
+        counts,
+        labels,
+        asked,
         verdicts.columns,
     )
+
+
+def _results(verdicts: Verdicts, row: int) -> list[tuple[float, float, str]]:
+    """A row's outcomes, each with its count, and with a label if it may have several."""
+    if verdicts.counts is None:
+        return [(verdicts.outcome[row], 1, "")]
+    counted = zip((1.0, 0.0, 0.5), verdicts.counts[row], strict=True)
+    return [(outcome, count, str(outcome)) for outcome, count in counted if count]
 
 
 def _verdicts(table: Table, columns: VoteColumns, sides: Sides) -> Verdicts:
@@ -104,7 +123,8 @@ def _verdicts(table: Table, columns: VoteColumns, sides: Sides) -> Verdicts:
     # Equal scores beside a chosen response make no tie, unless the user names them.
     scores = filter(None, (columns.first_score, columns.second_score))
     used = [*sides[:2], *table.find_all(TIE_COLUMNS), *map(table.column, scores)]
-    return read_decided(replace(table, frame=table.frame[used]), columns, sides[:2])
+    frame = pd.DataFrame({column: table.cells(column) for column in used})
+    return read_decided(replace(table, frame=frame), columns, sides[:2])
 
 
 def _authors(table: Table, sides: Sides) -> Pair | None:
@@ -168,12 +188,10 @@ def _with_lists(firsts: list[Any], seconds: list[Any]) -> tuple[list[Any], list[
 
 
 def read_requests(
-    table: Table, taken: tuple[str, ...] = ()
+    table: Table, taken: Collection[str] = ()
 ) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """Each row's prompt in its parts, and its other settings, from the columns not `taken`."""
-    names = [name for name in table.find_all(PART_COLUMNS) if name not in taken]
-    names = names or [name for name in table.find_all(["text"]) if name not in taken]
-    parts = {name: whole_cells(table, name) for name in names}
+    parts = {name: whole_cells(table, name) for name in _part_columns(table, taken)}
     settings = {
         key: whole_cells(table, column) for key in _SETTINGS if (column := table.find([key]))
     }
@@ -194,6 +212,12 @@ def read_requests(
             (prompt, {key: one for key, one in rest.items() if one not in (None, "", [])})
         )
     return requests
+
+
+def _part_columns(table: Table, taken: Collection[str]) -> list[str]:
+    names = table.find_all(PART_COLUMNS)
+    names += table.find_all(["text"]) if main_part(names) is None else []
+    return [name for name in names if name not in taken]
 
 
 def _setting(cell: Any) -> Any:

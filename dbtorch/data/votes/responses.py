@@ -1,11 +1,13 @@
 """Which two columns hold responses, and whether they do hold responses and not arms' names."""
 
+import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dbtorch.core.names import keyword
+from dbtorch.core.names import caseless, keyword
 from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS, SIDES, side_names
 from dbtorch.data.io.cells import whole_cells
 from dbtorch.data.io.table import Table, as_text
@@ -27,6 +29,7 @@ _PREFERRED = [
 _WON = [("winner", "loser"), ("winning", "losing"), ("better", "worse"), ("good", "bad")]
 SHOWN_RESPONSES = side_names(_RESPONSES, [*SIDES[:4], ("0", "1")])
 DECIDED_RESPONSES = _PREFERRED + side_names(_RESPONSES, _PREFERRED + _WON)
+_ARM_WORD = re.compile("model|arm|system|player|team|name")
 _SAMPLE = 1000  # rows
 # As in gpt-4o, llama3.1 and org/model.
 _MODEL_NAME = r"(?=.*[A-Za-z])(?=.*[-_/\d])[\w./:@+-]+"
@@ -59,17 +62,19 @@ def response_columns(table: Table, columns: VoteColumns) -> Sides:
     return found[0]
 
 
-def holds_responses(table: Table, columns: VoteColumns) -> bool:
-    """Whether the votes are between responses, and no column names the arms that wrote them."""
+def holds_responses(table: Table, columns: VoteColumns, arms: Collection[str] = ()) -> bool:
+    """Whether the votes are between responses, and not arms, of which `arms` are known."""
     named, usual = _named(table, columns), _usual(table)
     others = [sides for sides in _of_arms(table) if sides not in usual]
-    if not named and (others or not usual):
+    if not named and (not usual + others or any(_are_names(table, sides) for sides in others)):
         return False
-    sides = (named or usual)[0]
+    sides = (named or usual or others)[0]
     cells = _cells(table, sides)
     if any(isinstance(cell, list) for cell in cells):
         return True
     texts = pd.Series([as_text(cell).strip() for cell in cells], dtype=object)
+    if not set(map(caseless, arms)).isdisjoint(map(caseless, texts)):
+        return False
     prompts = table.find_all(PART_COLUMNS)
     questions = table.take(slice(_SAMPLE)).groups(prompts)[0]
     # An arm meets many prompts, and a response belongs to one.
@@ -78,9 +83,6 @@ def holds_responses(table: Table, columns: VoteColumns) -> bool:
     if sides not in usual:
         return _is_prose(cells) and bool(prompts) and recurring == 0
     if _is_prose(cells) and (prompts or recurring < 0.5 or texts.str.count(" ").mean() >= 3):
-        return True
-    is_arms_column = sides[:2] in find_pairs(table, SIDE_COLUMNS + DECIDED_COLUMNS)
-    if not is_arms_column:
         return True
     if not prompts or recurring >= 0.5 or texts.str.fullmatch(_MODEL_NAME).mean() > 0.5:
         return False
@@ -126,6 +128,10 @@ def _found(table: Table, pairs: list[Pair], ordered: bool) -> list[Sides]:
 def _cells(table: Table, sides: Sides) -> list[object]:
     sample = table.take(slice(_SAMPLE))
     return whole_cells(sample, sides.first) + whole_cells(sample, sides.second)
+
+
+def _are_names(table: Table, sides: Sides) -> bool:
+    return bool(_ARM_WORD.search(keyword(sides.first))) or not _is_prose(_cells(table, sides))
 
 
 def _are_conversations(sides: Sides) -> bool:

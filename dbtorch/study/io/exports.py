@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dbtorch.data.io.cells import whole_cells
 from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError
 from dbtorch.study.io.exporting import AVAILABLE, CANDIDATES, VERDICTS, VOTE_ID, WEIGHT
-from dbtorch.study.io.incoming import Drawn, Incoming, chosen_kinds
+from dbtorch.study.io.incoming import Drawn, Incoming, candidate_kind, chosen_kinds
 from dbtorch.study.io.tables import (
-    TEXT_OR_VECTOR,
+    as_responses,
     contexts_in,
     lengths_in,
     own_name,
-    values_in,
     weights_in,
 )
 from dbtorch.study.questions import Question, plain_context, plain_metadata
@@ -50,7 +50,8 @@ def read_export(
     kinds = dict.fromkeys(map(own_name, own), "auto") if kinds is None else kinds
     first, second = (table.texts(side).to_numpy(object) for side in _SIDES)
     if settings or ("first_text" in columns and "first_text" not in own):
-        first, second, candidates = _candidates(table, first, second, settings)
+        kind = candidate_kind(store.snapshot())
+        first, second, candidates = _candidates(table, first, second, settings, kind)
     else:
         candidates = [None] * len(table)
     arms, offers = sorted({*first, *second}, key=str), _json_in(table, AVAILABLE)
@@ -138,14 +139,17 @@ def _json_in(table: Table, column: str) -> list[Any]:
 
 
 def _candidates(
-    table: Table, first: np.ndarray, second: np.ndarray, settings: list[dict[str, Any]] | None
+    table: Table,
+    first: np.ndarray,
+    second: np.ndarray,
+    settings: list[dict[str, Any]] | None,
+    kind: str | None,
 ) -> tuple[np.ndarray, np.ndarray, list[Any]]:
     """Both sides' ids as the question has them, and its candidates."""
     pairs: Any = [each.values() for each in settings or ()]
     if not settings:
-        pairs = zip(
-            *(values_in(table, f"{side}_text", TEXT_OR_VECTOR) for side in _SIDES), strict=True
-        )
+        texts = [whole_cells(table, f"{side}_text") for side in _SIDES]
+        pairs = zip(*as_responses(table, texts, kind), strict=True)
     listed, sides, candidates = _json_in(table, CANDIDATES), [], []
     for row, (*ids, pair, whole) in enumerate(zip(first, second, pairs, listed, strict=True)):
         offered = dict(whole) if whole else dict(zip(ids, pair, strict=True))

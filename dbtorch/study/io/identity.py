@@ -55,12 +55,10 @@ class Identity:
                 spelled = pd.Series(np.round(times[known] * 1000).astype(np.int64)).astype(str)
                 cells[keyword(name)][known] = spelled.to_numpy(object)
             clock = keyword(name) if times_of_day else clock
-        # A row of counts stands for up to three votes.
-        counted = table.frame.index.has_duplicates
-        shares = votes.outcome.astype(str).astype(object) if counted else np.full(len(table), "")
+        shares = _parts(votes)
         ids = np.full(len(table), "", object) if ids is None else ids
-        if counted:
-            ids = np.where(ids == "", ids, ids + "/" + shares)
+        if (shares != "").any():
+            ids = np.where((ids == "") | (shares == ""), ids, ids + "/" + shares)
         names = sorted(cells)
         rows = zip(*(cells[name] for name in names), shares, strict=True)
         keys = np.fromiter((key_of(*row) for row in rows), np.int64, len(table))
@@ -72,6 +70,15 @@ class Identity:
         return cls(
             rule, column, guessed, ids, raters, seconds, has_clock, repeats, keys, key_of(*names)
         )
+
+
+def _parts(votes: Incoming) -> np.ndarray:
+    """What tells apart the votes of one row, [N] texts. A row of counts stands for up to three."""
+    if votes.parts is not None:
+        return votes.parts
+    if votes.table.frame.index.has_duplicates:
+        return votes.outcome.astype(str).astype(object)
+    return np.full(len(votes), "", object)
 
 
 def _among(table: Table, free: list[str], names: tuple[str, ...]) -> list[str]:
@@ -88,7 +95,7 @@ def _ids(
     sides = [pd.factorize(side)[0] for side in (votes.first, votes.second)]
     for column in [table.column(name)] if name else _among(table, free, VOTE_ID_COLUMNS):
         ids = table.texts(column).to_numpy(object)
-        codes = pd.factorize(ids)[0]
+        codes = pd.factorize(ids if votes.parts is None else ids + "/" + votes.parts)[0]
         shared = (ids != "") & pd.Series(codes).duplicated().to_numpy()
         if shared.any():
             asked = pd.factorize(np.array([key_of(*each.stored()) for each in votes.questions]))[0]

@@ -11,6 +11,7 @@ from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError
 from dbtorch.study.questions import Question
 from dbtorch.study.records import Lengths
+from dbtorch.study.store.rows import Snapshot
 
 
 class Drawn(NamedTuple):
@@ -36,6 +37,7 @@ class Incoming:
     ordered: bool = True  # whether `first` was shown first
     taken: Sequence[str] = ()  # columns with another use, which so name no id or rater
     ids: np.ndarray | None = None  # [N], if the layout itself says what they are
+    parts: np.ndarray | None = None  # [N] texts that tell apart the votes of one row
     drawn: Sequence[Drawn] | None = None  # [N]
 
     def __len__(self) -> int:
@@ -64,6 +66,12 @@ def chosen_kinds(kinds: Mapping[str, str] | None, context: Any) -> Mapping[str, 
             f"This study's context columns are {list(kinds)}, and they can't change. Name none."
         )
     return kinds or dict.fromkeys(as_list(context), "auto")
+
+
+def candidate_kind(snapshot: Snapshot) -> str | None:
+    """Text or vector, once the study has had candidates."""
+    candidate = snapshot.encoding and snapshot.encoding.candidate
+    return candidate.kind if candidate else None
 
 
 def given_options(options: Mapping[str, Any]) -> list[str]:

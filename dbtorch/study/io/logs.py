@@ -4,23 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.config.options import checked_options
-from dbtorch.core.names import as_list
 from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.log import VoteColumns, read_votes
 from dbtorch.errors import warn
 from dbtorch.study.io.incoming import Incoming, chosen_kinds
-from dbtorch.study.io.tables import contexts_in, lengths_in, users_column
+from dbtorch.study.io.tables import context_groups, contexts_in, lengths_in, users_column
 from dbtorch.study.questions import Question
 from dbtorch.study.store.store import Store
 
 
-def read_log(table: Table, store: Store, context: Any, options: dict[str, Any]) -> Incoming:
-    """`context` are the columns that the user names, and `options` are `rank`'s."""
-    join, join_on = options.pop("join", None), options.pop("join_on", None)
-    options["outcomes"] = as_list(options.get("outcomes"))
-    columns = VoteColumns(**checked_options(VoteColumns, options, ""))
+def read_log(
+    table: Table, store: Store, context: Any, columns: VoteColumns, join: Any, join_on: Any
+) -> Incoming:
+    """`context` are the columns that the user names. They may be in the file `join`."""
     wanted = chosen_kinds(store.context_kinds(), context) or {}
     votes, own = read_votes(table, columns, taken=wanted)
     table = join_by_id(own, join, join_on)
@@ -29,7 +26,7 @@ def read_log(table: Table, store: Store, context: Any, options: dict[str, Any]) 
         warn(f"{table.source} lacks the columns {list(wanted)}, so its votes have no context.")
         wanted = {}
     taken = list(filter(None, found))
-    question_of, first_rows = table.groups(taken)
+    question_of, first_rows = context_groups(table, taken)
     contexts = contexts_in(table.take(first_rows), wanted)
     arms = np.array(votes.arms, object)
     return Incoming(

@@ -1,103 +1,90 @@
-"""Chosen and rejected texts: the form in which reward models and DPO take their data."""
+"""Votes between responses, into a study of candidates and out of it as training pairs."""
 
+import json
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from dbtorch.config.options import checked
+from dbtorch.core.names import is_id
 from dbtorch.data.io.table import Table
-from dbtorch.data.text.chats import chat_text, is_chat
-from dbtorch.errors import DbtorchError, warn
-from dbtorch.study.encoding import PROMPT_COLUMNS, Encoding, as_columns
-from dbtorch.study.io.incoming import (
-    Incoming,
-    between_candidates,
-    chosen_kinds,
-    refuse_other_options,
-)
-from dbtorch.study.io.tables import TEXT_OR_VECTOR, contexts_in, values_in
-from dbtorch.study.questions import make_questions
+from dbtorch.data.text.prompts import as_part, is_part, main_part
+from dbtorch.data.votes.columns import VoteColumns
+from dbtorch.data.votes.pairs import TOOLS, ResponsePairs, read_pairs
+from dbtorch.errors import DbtorchError
+from dbtorch.study.encoding import Encoding, as_columns
+from dbtorch.study.io.incoming import Incoming, between_candidates, candidate_kind, chosen_kinds
+from dbtorch.study.io.prompt_columns import PROMPT, default_kinds, placed
+from dbtorch.study.io.tables import as_responses, lengths_in
+from dbtorch.study.io.trl import JudgedPair, trl_table
+from dbtorch.study.questions import Question, make_questions
+from dbtorch.study.records import key_of
 from dbtorch.study.store import queries
 from dbtorch.study.store.store import Store
 
-SIDES = ("chosen", "rejected")
+
+def read_responses(table: Table, store: Store, context: Any, columns: VoteColumns) -> Incoming:
+    """A file's pairs, as questions with two candidates each."""
+    kinds = chosen_kinds(store.context_kinds(), context)
+    # Where no column can hold the prompt, the model should still see it in the conversations.
+    split = kinds is None or main_part(kinds) is not None
+    pairs = read_pairs(table, columns, kinds or (), split)
+    kinds = default_kinds(pairs.prompts) if kinds is None else kinds
+    table = pairs.table.take(pairs.rows)
+    contexts, metadata = placed(table, pairs.prompts, pairs.settings, kinds)
+    ids = ("a", "b") if pairs.sides.ordered else ("chosen", "rejected")
+    sides = as_responses(table, [pairs.first, pairs.second], candidate_kind(store.snapshot()))
+    candidates = [dict(zip(ids, pair, strict=True)) for pair in zip(*sides, strict=True)]
+    questions = make_questions({}, contexts, candidates, None, metadata)
+    asked = [name for name in table.columns if name in (*pairs.asked, TOOLS)]
+    return between_candidates(
+        _with_digests(table, asked, pairs),
+        questions,
+        pairs.outcome.tolist(),
+        weight=pairs.weight,
+        lengths=lengths_in(table) if table.find(["first_length"]) else None,
+        ordered=pairs.sides.ordered,
+        taken=[*pairs.asked, *pairs.verdict_columns, *table.find_all(kinds)],
+        parts=pairs.parts,
+    )
+
+
+def _with_digests(table: Table, columns: list[str], pairs: ResponsePairs) -> Table:
+    """The rows that identify the votes: alike in any file format, and apart if an edge differs."""
+    asked = zip(pairs.prompts, pairs.settings, pairs.first, pairs.second, strict=True)
+    digests = [f"#{key_of(json.dumps(pair, sort_keys=True))}" for pair in asked]
+    return replace(table, frame=table.frame.assign(**dict.fromkeys(columns, digests)))
 
 
 def trl_frame(store: Store, conversational: bool) -> pd.DataFrame:
-    """A row for each duel that its answers decide: `prompt` if there is one, and the two sides."""
+    """A row for each duel that its answers decide."""
     encoding = store.snapshot().encoding
     if encoding is None or encoding.candidate is None or encoding.candidate.kind != "text":
         raise DbtorchError(
             "TRL's formats need the responses, and a study keeps those only as text candidates."
         )
-    column, rows, ties = _prompt_column(encoding), [], 0
-    for question, *sides, _, outcome in queries.decided_duels(store):
-        if abs(outcome - 0.5) < 1e-9:
-            ties += 1
-            continue
+    pairs = []
+    for question, first, second, _, outcome in queries.decided_duels(store):
         assert question.candidates is not None
-        texts = [question.candidates[side] for side in sides[:: 1 if outcome > 0.5 else -1]]
-        row = {
-            name: _as(text, "assistant", conversational)
-            for name, text in zip(SIDES, texts, strict=True)
-        }
-        if column:
-            prompt = as_columns(question.context, list(encoding.columns))[column]
-            row = {"prompt": _as(prompt or "", "user", conversational)} | row
-        rows.append(row)
-    if ties:
-        warn(f"Left out {ties:,} of {ties + len(rows):,} answered duels, since they are ties.")
-    return pd.DataFrame(rows, columns=["prompt"] * bool(column) + list(SIDES), dtype=object)
+        sides = question.candidates[first], question.candidates[second]
+        tools = _metadata(question).get(TOOLS) or None
+        pairs.append(JudgedPair(_prompt_parts(question, encoding), *sides, outcome, tools))
+    return trl_table(pairs, conversational)
 
 
-def _prompt_column(encoding: Encoding) -> str | None:
-    texts = [name for name, column in encoding.columns.items() if column.kind == "text"]
-    usual = [name for name in PROMPT_COLUMNS if name in encoding.columns] or texts
-    if len(usual) > 1 and usual is texts:
-        raise DbtorchError(f"Any of {texts} could be TRL's prompt. Export the log, and choose.")
-    return usual[0] if usual else None
-
-
-def _as(value: Any, role: str, conversational: bool) -> Any:
-    if is_chat(value):
-        return value if conversational else chat_text(value)
-    return [{"role": role, "content": value}] if conversational else value
-
-
-def read_pairs(table: Table, store: Store, context: Any, options: dict[str, Any]) -> Incoming:
-    """A file's rows, as questions with two candidates each."""
+def _prompt_parts(question: Question, encoding: Encoding) -> dict[str, Any]:
     names = [
-        checked(options.pop(key, None), str | None, key) or usual
-        for key, usual in zip(("winner", "loser"), SIDES, strict=True)
+        name
+        for name, column in encoding.columns.items()
+        if (column.kind == "text" and not is_id(name))
+        or (is_part(name) and column.kind != "vector")
     ]
-    refuse_other_options(options, "Chosen and rejected texts take only winner and loser")
-    kinds = chosen_kinds(store.context_kinds(), context)
-    if kinds is None:
-        kinds = dict.fromkeys(table.find_all(PROMPT_COLUMNS)[:1], "auto")
-    contexts = contexts_in(table, kinds)
-    for name in kinds:
-        for row, cell in enumerate(_chats(table, table.column(name))):
-            if cell and (columns := contexts[row]):
-                columns[name] = cell
-    sides = [_responses(table, table.column(name)) for name in names]
-    candidates = [dict(zip(SIDES, pair, strict=True)) for pair in zip(*sides, strict=True)]
-    questions = make_questions({}, contexts, candidates, None, None)
-    taken = table.find_all([*kinds, *names])
-    return between_candidates(table, questions, [1.0] * len(table), ordered=False, taken=taken)
+    context = {} if question.context is None else as_columns(question.context, [*encoding.columns])
+    parts = {name: context.get(name) for name in names}
+    if main_part(names) is None:
+        parts[PROMPT] = _metadata(question).get(PROMPT)
+    return {name: as_part(part) for name, part in parts.items()}
 
 
-def _chats(table: Table, column: str) -> list[Any]:
-    """Each cell as a list of messages, or None where it is none."""
-    cells = (
-        cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in table.frame[column]
-    )
-    return [cell if is_chat(cell) else None for cell in cells]
-
-
-def _responses(table: Table, column: str) -> list[Any]:
-    table.refuse(
-        column, table.texts(column) == "", "should hold a response. Fill in or drop the row."
-    )
-    plain = values_in(table, column, TEXT_OR_VECTOR)
-    return [chat or value for chat, value in zip(_chats(table, column), plain, strict=True)]
+def _metadata(question: Question) -> dict[str, Any]:
+    return question.metadata if isinstance(question.metadata, dict) else {}

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from dbtorch.core.names import caseless, keyword
+from dbtorch.data.io.cells import whole_cells
 from dbtorch.data.io.formats import read_text
 from dbtorch.data.io.reading import read_table
 from dbtorch.data.io.table import Table
+from dbtorch.data.votes.pairs import read_requests
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.encoding import PROMPT_COLUMNS
 from dbtorch.study.io.incoming import chosen_kinds
+from dbtorch.study.io.prompt_columns import default_kinds, placed
 from dbtorch.study.io.tables import (
-    TEXT_OR_VECTOR,
+    as_responses,
     contexts_in,
     users_column,
     values_in,
@@ -51,16 +55,22 @@ class Prompts:
         """`study` is its description. Each row that has responses must have at least `least`."""
         arms, kinds = study["arms"], chosen_kinds(study["context"], context)
         table = _read_prompts(path, [*PROMPT_COLUMNS, *(kinds or ()), *arms])
-        if kinds is None:
-            kinds = dict.fromkeys(
-                filter(None, [table.choose(PROMPT_COLUMNS, "the context", "Choose by --context.")]),
-                "auto",
-            )
         columns = {}
         if candidates or not study["space"]:
             columns = _candidate_columns(table, arms, candidates) or _arm_columns(table, arms)
-        kind = TEXT_OR_VECTOR if candidates else "text"
-        cells = _rows(table, {name: values_in(table, at, kind) for name, at in columns.items()})
+        others = [column for column in table.columns if column not in columns.values()]
+        texts = {column: values_in(table, column, "text") for column in others}
+        if candidates:  # these may become training pairs, so their prompts must be whole
+            prompts, settings = zip(*read_requests(table, columns.values()), strict=True)
+            kinds = default_kinds(prompts) if kinds is None else kinds
+            contexts, kept = placed(table, prompts, settings, kinds)
+        else:
+            if kinds is None:
+                usual = table.choose(PROMPT_COLUMNS, "the context", "Choose by --context.")
+                kinds = {usual: "auto"} if usual else {}
+            contexts, kept = contexts_in(table, kinds), [None] * len(table)
+        _warn_of_blanks(table, contexts)
+        cells = _rows(table, _responses(table, columns, bool(candidates)))
         responses = [
             {name: cell for name, cell in row.items() if cell and arms.get(name, True)}
             for row in cells
@@ -68,17 +78,18 @@ class Prompts:
         for row, offered in enumerate(responses):
             if columns and len(offered) < least:
                 raise DbtorchError(f"{table.where(row)} has too few responses. Fill in or drop it.")
-        others = [column for column in table.columns if column not in columns.values()]
-        texts = {column: values_in(table, column, "text") for column in others}
         in_context = [table.find([name]) for name in kinds]
         extras = {column: cells for column, cells in texts.items() if column not in in_context}
         return cls(
-            _contexts(table, kinds),
+            contexts,
             _rows(table, {users_column(column): cells for column, cells in texts.items()}),
             responses,
             [list(offered) for offered in responses] if columns else None,
             responses if candidates else None,
-            [row or None for row in _rows(table, extras)],
+            [
+                row | (more or {}) or None
+                for row, more in zip(_rows(table, extras), kept, strict=True)
+            ],
         )
 
     def take(self, places: Sequence[int]) -> "Prompts":
@@ -97,9 +108,20 @@ def _read_prompts(path: Path, expected: Sequence[str]) -> Table:
     return read_table(path, expected)
 
 
-def _contexts(table: Table, kinds: Mapping[str, str]) -> list[Any]:
-    """Warns of blanks, since a stray row of notes or totals would cost a rater's time."""
-    contexts = contexts_in(table, kinds)
+def _responses(table: Table, columns: Mapping[str, str], are_candidates: bool) -> dict[str, Any]:
+    """Each name's cells. One of spaces alone is a blank, as it looks."""
+    read = whole_cells if are_candidates else partial(values_in, kind="text")
+    cells = [
+        [None if isinstance(cell, str) and cell.isspace() else cell for cell in read(table, column)]
+        for column in columns.values()
+    ]
+    return dict(
+        zip(columns, as_responses(table, cells, None) if are_candidates else cells, strict=True)
+    )
+
+
+def _warn_of_blanks(table: Table, contexts: Sequence[Any]) -> None:
+    """A stray row of notes or totals would cost a rater's time."""
     if rows := [
         row for row, context in enumerate(contexts) if context and None in context.values()
     ]:
@@ -107,7 +129,6 @@ def _contexts(table: Table, kinds: Mapping[str, str]) -> list[Any]:
             f"{table.where(rows[0])} has a blank in its context, and so do {len(rows) - 1:,} more. "
             "They count as questions: check that they are."
         )
-    return contexts
 
 
 def _candidate_columns(

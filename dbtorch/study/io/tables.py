@@ -1,8 +1,9 @@
 """Between a study's values and the cells of a table."""
 
 import contextlib
+import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dbtorch.core.names import is_id, keyword
-from dbtorch.data.io.table import Table
+from dbtorch.data.io.cells import flattened, whole_cells
+from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.io.writing import write_csv
+from dbtorch.data.text.chats import is_chat
+from dbtorch.data.text.prompts import as_part
 from dbtorch.errors import DbtorchError
 from dbtorch.storage import replacing, write_text
 from dbtorch.storage.destinations import check_destination
@@ -25,7 +29,6 @@ OWN_COLUMNS = (
     *("id", "first", "second", "first_text", "second_text", "winner", "rater"),
     *("probability", "model_version", "metadata", "vote_id"),
 )
-TEXT_OR_VECTOR = "text or vector"
 _OWN_WORDS = set(map(keyword, OWN_COLUMNS))
 
 
@@ -58,27 +61,65 @@ def contexts_in(table: Table, kinds: Mapping[str, str]) -> list[dict[str, Any] |
     return [dict(zip(kinds, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
+def context_groups(table: Table, columns: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """As `Table.groups`, but texts that differ only in their spaces are apart."""
+    codes = [np.zeros(len(table), np.intp)]
+    for column in columns:
+        cells = table.cells(column)
+        if cells.dtype == object:
+            cells = pd.Series(map(repr, whole_cells(table, column)), dtype=object)
+        codes.append(pd.factorize(cells, use_na_sentinel=False)[0])
+    groups = joint_codes(codes)
+    return groups, np.flatnonzero(~pd.Series(groups).duplicated())
+
+
 def values_in(table: Table, column: str, kind: str) -> list[Any]:
-    """The cells as numbers, vectors or texts, with None for a blank. `kind` may be auto."""
+    """The cells as numbers, vectors, chats or whole texts, with None for a blank.
+
+    `kind` may be auto.
+    """
     texts = [text or None for text in table.texts(column)]
-    if kind in ("auto", "vector", TEXT_OR_VECTOR):
-        cells = table.frame[column]
-        first = next((cell for cell, text in zip(cells, texts, strict=True) if text), None)
-        if kind == "vector" or _vector(first):
+    is_prompt = keyword(column) in PROMPT_COLUMNS
+    if kind in ("auto", "vector"):
+        cells = table.cells(column)
+        given = (cell for cell, text in zip(cells, texts, strict=True) if text)
+        # A prompt may be `[1, 2]`, so there one such cell says little.
+        telling = list(itertools.islice(given, 1000 if is_prompt else 1))
+        if kind == "vector" or (telling and all(map(_vector, telling))):
             vectors = [_vector(cell) for cell in cells]
             faulty = [
                 bool(text) and not vector for text, vector in zip(texts, vectors, strict=True)
             ]
             table.refuse(column, np.array(faulty), "isn't a list of numbers, such as [0.5, 1].")
             return vectors
-    is_amount = not is_id(column) and keyword(column) not in PROMPT_COLUMNS
+    is_amount = not is_id(column) and not is_prompt
     if kind == "number" or (kind == "auto" and is_amount and table.numeric_share(column) > 0.5):
         return [None if np.isnan(number) else number for number in table.numbers(column).tolist()]
-    return texts
+    if kind == "category":
+        return texts
+    return [as_part(cell) or None for cell in whole_cells(table, column)]
+
+
+def as_responses(table: Table, columns: list[list[Any]], kind: str | None) -> list[list[Any]]:
+    """Columns of `whole_cells`, for candidates of `kind`, or None while that is open.
+
+    In a file with no types they are vectors if all are that, and of one length.
+    """
+    if kind == "text" or (kind is None and table.typed):
+        return columns
+    vectors = [[_vector(cell) for cell in cells] for cells in columns]
+    pairs = zip(itertools.chain(*columns), itertools.chain(*vectors), strict=True)
+    lengths = {len(vector or ()) for cell, vector in pairs if cell}
+    if kind is None and (len(lengths) != 1 or 0 in lengths):
+        return columns
+    return [
+        [vector or cell for cell, vector in zip(*column, strict=True)]
+        for column in zip(columns, vectors, strict=True)
+    ]
 
 
 def _vector(cell: Any) -> list[float] | None:
-    with contextlib.suppress(TypeError, ValueError):
+    with contextlib.suppress(TypeError, ValueError, RecursionError):
         vector = np.asarray(json.loads(cell) if isinstance(cell, str) else cell, float)
         if vector.ndim == 1 and np.isfinite(vector).all():
             return vector.tolist()
@@ -104,21 +145,33 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
 
 
 def _typed(cells: pd.Series) -> Any:
-    """A Parquet column has one type. Dicts and mixed values become text, as in a CSV."""
+    """A Parquet column has one type. Mixed values become text, and nested ones may need JSON."""
+    values = cells.tolist()
     with contextlib.suppress(pa.ArrowException, OverflowError):
-        array = pa.array(cells.tolist())
+        array = pa.array(values)
         is_mixed = pa.types.is_floating(array.type) and any(type(one) is bool for one in cells)
-        if not (pa.types.is_struct(array.type) or is_mixed):
+        if not is_mixed and (not pa.types.is_nested(array.type) or all(map(_is_regular, values))):
             return array
-    return pa.array([cell if cell is None else str(cell) for cell in _flattened(cells)])
+    if any(isinstance(value, list | dict) for value in values):
+        spelled = [one if one is None else json.dumps(one, ensure_ascii=False) for one in values]
+        return pa.array(spelled, pa.json_())
+    return pa.array([value if value is None else str(value) for value in values])
+
+
+def _is_regular(value: Any) -> bool:
+    """Whether a typed list holds it exactly. Arrow would give each dict all the others' keys."""
+    return value is None or (
+        isinstance(value, list)
+        and all(
+            isinstance(one, str | int | float)
+            or (is_chat([one]) and len(one) == 2 and isinstance(one.get("content"), str))
+            for one in value
+        )
+    )
 
 
 def _flattened(cells: pd.Series) -> pd.Series:
-    flat = (
-        json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
-        for cell in cells
-    )
-    return pd.Series(flat, cells.index, object)
+    return pd.Series(map(flattened, cells), cells.index, object)
 
 
 def lengths_in(table: Table) -> list[Lengths | None]:
