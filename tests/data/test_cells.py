@@ -69,6 +69,26 @@ def test_spaces_between_thousands(space):
     assert read_table(pd.DataFrame({"x": ["1 2", "12 3456", "0 100"]})).numeric_share("x") == 0
 
 
+@pytest.mark.parametrize(
+    "cells", [["1,200.5", "15,000"], ["1.200,5", "15.000"], ["1'200.5", "15’000"]]
+)
+def test_other_marks_between_thousands(cells):
+    table = read_table(
+        pd.DataFrame({"x": cells, "mixed": [cells[0], "1,5" if "," in cells[1] else "?"]})
+    )
+    assert table.numbers("x").tolist() == [1200.5, 15000]
+    with pytest.raises(DbtorchError, match="isn't a number"):
+        table.numbers("mixed")
+
+
+def test_one_column_below_a_title_or_inside_a_fence(tmp_path):
+    (path := tmp_path / "a.csv").write_text("```csv\nprompt\nWhy?\n```\n")
+    assert read_table(path).frame.to_dict() == {"prompt": {3: "Why?"}}
+    path.write_text("For March\n\nprompt\nWhy?\n")
+    with pytest.warns(dbtorch.DbtorchWarning, match="above the table"):
+        assert read_table(path, ["prompt"]).frame.to_dict() == {"prompt": {4: "Why?"}}
+
+
 def task(left, right, *picks):
     marks = [{"by": by, "marks": [{"note": "-"}, {"pick": pick}]} for by, pick in enumerate(picks)]
     return {"shown": {"left": left, "right": right, "v1.5": "yes"}, "reviews": marks}

@@ -90,33 +90,34 @@ def _checked_quotes(text: str, source: str, separator: str, width: int, padded: 
     plain_cells = re.compile(
         rf'(?:[^"]*[{end}]|{opening}(?:[^"\r\n]++|"")*+" *+(?![^{end}])|(?!{opening})[^{end}]++)*+'
     )
-    quoted_cell = re.compile(rf'{opening}({_INSIDE_QUOTES})"([^{end}]*+)')
+    quoted_cell = re.compile(rf'{opening}({_INSIDE_QUOTES})"([^{end}]*+)(?=([^\r\n]*))')
+
+    def row_at(start: int) -> str:
+        return f"{source}, row {len(_bare_lines(text[:start], separator))}"
+
     parts, copied, position, warned = [], 0, 0, False
     while (plain := plain_cells.match(text, position)) and (
         cell := quoted_cell.match(text, plain.end())
     ):
-        (start, position), (inside, after) = cell.span(), cell.groups()
+        (start, position), (inside, after, rest_of_line) = cell.span(), cell.groups()
         lines = re.split(r"\r\n?|\n", inside)
         if after.strip(" ") and lines[1:]:
             raise DbtorchError(
-                f"{source}, row {len(_bare_lines(text[:start], separator))}: a quote opens here, "
-                f"and swallows the next {len(lines) - 1:,} of the lines. {_REMEDY}"
+                f"{row_at(start)}: a quote opens here, and swallows the next {len(lines) - 1:,} of "
+                f"the lines. {_REMEDY}"
             )
         if after.strip(" "):
             parts += [text[copied:start], '"', cell[0].lstrip(" ").replace('"', '""'), '"']
             copied = position
-        elif not warned and _are_rows(lines, separator, width, padded):
-            before = _bare_lines(text[:start], separator)
-            if warned := before[-1].count(separator) == lines[-1].count(separator):
-                warn(
-                    f"{source}, row {len(before)}: a quoted cell seems to hold whole rows. "
-                    + _REMEDY
-                )
+        elif not warned and _are_rows(lines, rest_of_line, separator, width, padded):
+            warn(f"{row_at(start)}: a quoted cell seems to hold whole rows. {_REMEDY}")
+            warned = True
     return "".join([*parts, text[copied:]])
 
 
-def _are_rows(lines: list[str], separator: str, width: int, padded: bool) -> bool:
-    """Whether a cell's lines are the end of one row, any whole rows, and the start of another."""
+def _are_rows(lines: list[str], rest: str, separator: str, width: int, padded: bool) -> bool:
+    """Whether a cell's lines, with the `rest` of the last, would each be a row of the table."""
     first, *whole, last = (line.count(separator) for line in lines)
-    is_prose = not padded and any(f"{separator} " in line for line in lines)
-    return width > 2 and {first + last, *whole} == {width - 1} and not is_prose
+    if width < 3 or {first + last, *whole, last + rest.count(separator)} != {width - 1}:
+        return False
+    return padded or not any(f"{separator} " in line for line in lines)  # as prose has

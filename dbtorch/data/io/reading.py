@@ -1,6 +1,7 @@
 """The one reader of tables: any format in, a `Table` with a header and no blank rows out."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
@@ -22,6 +23,7 @@ from dbtorch.errors import DbtorchError
 
 Source = str | os.PathLike | pd.DataFrame
 _HEADER_WITHIN = 50  # rows
+_FENCED = re.compile(r"```\w*([\r\n].*[\r\n])```\s*", re.DOTALL)  # as pasted from a chat
 
 
 def read_table(source: Source | Table, expected: Collection[str] = ()) -> Table:
@@ -116,6 +118,8 @@ def _load_file(path: Path, spaces: bool) -> tuple[Table, bool]:
 
 
 def _load_text(text: str, source: str, spaces: bool) -> tuple[Table, bool]:
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
     if is_svmlight(text):
         return _from_frame(read_svmlight(text, source), source), True
     frame, separator = read_delimited(text, source, spaces)
@@ -155,7 +159,8 @@ def _below_title(table: Table, expected: set[str]) -> Table:
     filled = top != ""
     # A header's corner may be blank, and so may a matrix's diagonal.
     counts = filled.sum(1) + (~filled[:, 0] & filled[:, -1])
-    starts = np.array([len(expected.intersection(map(keyword, row))) > 1 for row in top])
+    needed = min(2, len(table.columns))
+    starts = np.array([len(expected.intersection(map(keyword, row))) >= needed for row in top])
     if not starts.any():
         starts = counts >= 0.75 * np.quantile(counts, 0.9, method="lower")
     table = table.without(np.arange(len(table)) < starts.argmax(), "above the table")

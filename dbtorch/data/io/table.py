@@ -14,8 +14,14 @@ from dbtorch.errors import DbtorchError, suggest, warn
 # These mean "no value" among numbers. Among names they are names.
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}"]
 _NUMBER = r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)? ?%?"
-_SPACED = r"[+-]?[1-9][0-9]{0,2}( [0-9]{3})+([.,][0-9]*)? ?%?"
+_GROUPED = r"[+-]?[1-9][0-9]{0,2}(?:MARK[0-9]{3})+([.,][0-9]*)? ?%?"
 _OTHER_SPACES = "[\N{NO-BREAK SPACE}\N{EN QUAD}-\N{HAIR SPACE}\N{NARROW NO-BREAK SPACE}]"
+# Each with what one cell must show, for the mark not to be a decimal one.
+_THOUSANDS_MARKS = {
+    "[ '\N{RIGHT SINGLE QUOTATION MARK}]": "",
+    ",": r",[0-9]{3}[.,]",
+    r"\.": r"\.[0-9]{3},",
+}
 _THOUSANDS = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
 
 
@@ -189,11 +195,17 @@ def joint_codes(codes: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _plain_numbers(texts: pd.Series) -> pd.Series:
-    """In lower case, with plain minus signs, and with no spaces between a number's thousands."""
+    """In lower case, with plain minus signs, and without the marks that can only part thousands."""
     texts = texts.str.lower().str.replace("\N{MINUS SIGN}", "-")
     texts = texts.str.replace(_OTHER_SPACES, " ", regex=True)
-    spaced = texts.str.fullmatch(_SPACED)
-    return texts.mask(spaced, texts.str.replace(" ", "")) if spaced.any() else texts
+    if not texts.str.contains("[ ,'\N{RIGHT SINGLE QUOTATION MARK}]").any():
+        return texts
+    for mark, proof in _THOUSANDS_MARKS.items():
+        grouped = texts.str.fullmatch(_GROUPED.replace("MARK", mark))
+        is_only_use = grouped.sum() == texts.str.contains(mark).sum()
+        if not proof or (is_only_use and texts[grouped].str.contains(proof).any()):
+            texts = texts.mask(grouped, texts.str.replace(mark, "", regex=True))
+    return texts
 
 
 def share_of_numbers(cells: pd.Series | list[str]) -> float:

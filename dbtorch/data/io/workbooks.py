@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, iterparse
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from dbtorch.data.limits import check_limit
 from dbtorch.errors import DbtorchError, warn
@@ -34,8 +34,9 @@ def read_workbook(path: Path) -> pd.DataFrame:
         if zipfile.is_zipfile(path):
             _check_archive(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            shown = {s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible}
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            listed = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
+            shown = {one.name for one in listed if one.visible == SheetVisibleEnum.Visible}
+            sheets = {one.name: book.get_sheet_by_name(one.name) for one in listed}
     except DbtorchError:
         raise
     except _DAMAGE as error:
@@ -101,7 +102,7 @@ def _sheets(archive: zipfile.ZipFile) -> Iterator[Iterator[_Row]]:
         for text in _elements(archive.open(names[name]), "si")
     ]
     for name in names:
-        if "worksheets/" in name and name.endswith(".xml"):
+        if "sheet" in name and name.endswith(".xml"):
             yield _xlsx_rows(_elements(archive.open(names[name]), "row"), lengths)
 
 

@@ -48,7 +48,7 @@ def response_columns(table: Table, columns: VoteColumns) -> Sides:
         raise DbtorchError(
             f"Which columns of {table.source} hold the two responses? Give --first and --second "
             "beside a verdict, or --winner and --loser for the chosen and the rejected one. "
-            + suggest("", table.columns)
+            + suggest("", table.names)
         )
     # Where `chosen` names a model, or `text_a` labels `response_a`, the other pair is meant.
     found = [sides for sides in found if _is_prose(_cells(table, sides))] or found

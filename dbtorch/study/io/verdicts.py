@@ -74,7 +74,7 @@ def _verdicts(
 ) -> list[float]:
     """The outcomes. A winner may be a name, unless the names were hidden."""
     hidden = table.find(["first_text"]) and not table.find(["first"])
-    cells = {winner: table.frame[winner]}
+    cells = {winner: table.cells(winner)}
     for side in ("first", "second"):
         names = [str(getattr(duel, side)) for duel in duels]
         if column := table.find([side]):
