@@ -46,10 +46,14 @@ def test_spaces_and_quotes_in_a_csv(tmp_path, text, row):
     assert read_table(tmp_path / "a.csv").frame.to_numpy().tolist() == [row]
 
 
-def test_nested_values_keep_their_types(tmp_path):
+def test_nested_values_keep_their_types(tmp_path, monkeypatch):
+    monkeypatch.setattr("dbtorch.data.io.formats._JSON_BATCH", 2)
     call = {"name": "add \N{PILE OF POO}", "with": {"a": 1, "b": [2.5, "3", None, True, 10**20]}}
-    (tmp_path / "a.jsonl").write_text(2 * (json.dumps({"id": 1.5, "call": call}) + "\n"))
-    assert read_table(tmp_path / "a.jsonl").frame.iloc[0].tolist() == ["1.5", call]
+    rows = [{"call": cell} for cell in (1.5, "a", 7, call, [1])]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "a.json").write_text(json.dumps({"chosen_count": 5, "rows": rows}))
+    for name in ("a.jsonl", "a.json"):
+        assert read_table(tmp_path / name).frame["call"].tolist() == ["1.5", "a", "7", call, [1]]
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])

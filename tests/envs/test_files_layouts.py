@@ -95,7 +95,8 @@ def test_lists_that_cannot_be_read():
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_svmlight(tmp_path, end):
+def test_svmlight(tmp_path, monkeypatch, end):
+    monkeypatch.setattr("dbtorch.data.io.svmlight._LINES", 1 + len(end))
     lines = ["# by day", "1 qid:7 1:0.5 30:2 # doc, one", "0 qid:7 30:1e1", "-1\tqid:8\t1:3"]
     (path := tmp_path / "train.dat").write_text(end.join([*lines, "2 qid:8 1:4"]), newline="")
     assert read(path) == [[("0.5", "2", 1), ("0", "10", 0)], [("3", "0", -1), ("4", "0", 2)]]

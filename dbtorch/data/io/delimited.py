@@ -12,6 +12,7 @@ SEPARATORS = "\t;|,"  # a tie goes to the earlier, which is less likely to be pa
 SPACES = r"\s+"
 _SAMPLE_CHARACTERS = 2**17
 _INSIDE_QUOTES = r'(?:[^"]++|"")*+'
+_LINE_END = re.compile(r"\r\n?|\n")
 _REMEDY = 'If the quote is part of the text, write the cell as """like this".'
 
 
@@ -53,7 +54,7 @@ def read_delimited(text: str, source: str, spaces: bool) -> tuple[pd.DataFrame, 
 def _bare_lines(text: str, separators: str) -> list[str]:
     """The rows, with a lone quote for each quoted cell, since what that holds is no layout."""
     quoted = rf'(?<![^{separators}\r\n])( *+)"{_INSIDE_QUOTES}"?'
-    return re.split(r"\r\n?|\n", re.sub(quoted, r'\1"', text))
+    return _LINE_END.split(re.sub(quoted, r'\1"', text))
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -100,8 +101,7 @@ def _checked_quotes(text: str, source: str, separator: str, width: int, padded: 
         cell := quoted_cell.match(text, plain.end())
     ):
         (start, position), (inside, after, rest_of_line) = cell.span(), cell.groups()
-        lines = re.split(r"\r\n?|\n", inside)
-        if after.strip(" ") and lines[1:]:
+        if after.strip(" ") and (lines := _LINE_END.split(inside))[1:]:
             raise DbtorchError(
                 f"{row_at(start)}: a quote opens here, and swallows the next {len(lines) - 1:,} of "
                 f"the lines. {_REMEDY}"
@@ -109,15 +109,16 @@ def _checked_quotes(text: str, source: str, separator: str, width: int, padded: 
         if after.strip(" "):
             parts += [text[copied:start], '"', cell[0].lstrip(" ").replace('"', '""'), '"']
             copied = position
-        elif not warned and _are_rows(lines, rest_of_line, separator, width, padded):
+        elif not warned and _are_rows(inside, rest_of_line, separator, width, padded):
             warn(f"{row_at(start)}: a quoted cell seems to hold whole rows. {_REMEDY}")
             warned = True
     return "".join([*parts, text[copied:]])
 
 
-def _are_rows(lines: list[str], rest: str, separator: str, width: int, padded: bool) -> bool:
+def _are_rows(cell: str, rest: str, separator: str, width: int, padded: bool) -> bool:
     """Whether a cell's lines, with the `rest` of the last, would each be a row of the table."""
-    first, *whole, last = (line.count(separator) for line in lines)
-    if width < 3 or {first + last, *whole, last + rest.count(separator)} != {width - 1}:
+    is_prose = not padded and f"{separator} " in cell
+    if width < 3 or is_prose or cell.count(separator) < width - 1:
         return False
-    return padded or not any(f"{separator} " in line for line in lines)  # as prose has
+    first, *whole, last = (line.count(separator) for line in _LINE_END.split(cell))
+    return {first + last, *whole, last + rest.count(separator)} == {width - 1}

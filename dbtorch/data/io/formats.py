@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
 from dbtorch.core.names import replace_surrogates
 from dbtorch.data.limits import any_too_deep, check_depth, check_limit, too_deep
-from dbtorch.data.text.chats import as_chat
 from dbtorch.errors import DbtorchError
 
 _JSON_BATCH = 50_000
@@ -85,51 +85,49 @@ def check_cells(frame: pd.DataFrame, source: str) -> None:
 
 
 def read_json(path: Path) -> pd.DataFrame:
-    """JSON or JSON Lines. Rows that are lists give numbered columns, as a sheet has."""
-    rows = _json_values(read_text(path), path)
+    """JSON or JSON Lines. Rows that are lists give numbered columns, as a sheet has.
+
+    A number that is a cell stays as written, as in a CSV file, since `1.10` may be a name. One in
+    a cell's lists and dicts is a number, so a file with those is decoded a second time.
+    """
+    text = read_text(path)
+    written = _json_frames(text, path, json.JSONDecoder(parse_int=str, parse_float=str))
+    typed = enumerate(_json_frames(text, path, json.JSONDecoder()))
+    frames = []
+    for place, frame in enumerate(written):
+        mixed = frame.columns[frame.dtypes == "object"]
+        is_nested = {name: _are_nested(frame[name]) for name in mixed}
+        if names := [name for name in is_nested if is_nested[name].any()]:
+            other = next(other for at, other in typed if at == place)
+            check_cells(other[names], str(path))
+            for name in names:
+                frame[name] = np.where(is_nested[name], other[name], frame[name])
+        frames.append(frame)
+    return pd.concat(frames) if frames else pd.DataFrame()
+
+
+def _are_nested(cells: pd.Series) -> np.ndarray:
+    return np.array([type(cell) in (dict, list) for cell in cells.to_numpy()])
+
+
+def _json_frames(text: str, path: Path, decoder: json.JSONDecoder) -> Iterator[pd.DataFrame]:
+    """In batches, since a frame holds text in a fraction of the memory that dicts need."""
+    rows = _json_values(text, path, decoder)
     leading = list(itertools.islice(rows, 2))
     is_one_line = path.suffix.lower() != ".json" and all(type(row) is dict for _, row in leading)
     if len(leading) == 1 and not is_one_line:
         rows, leading = enumerate(_records(leading[0][1], path), 1), []
     rows = itertools.chain(leading, rows)
-    # In batches, since a frame holds text in a fraction of the memory that dicts need.
-    frames = []
     while batch := list(itertools.islice(rows, _JSON_BATCH)):
         numbers, records = zip(*batch, strict=True)
         for number, record in batch:
             if not isinstance(record, dict | list) or type(record) is not type(records[0]):
                 raise DbtorchError(f"{path}, row {number}: each row must be an object of columns.")
-        frame = pd.DataFrame(list(records), pd.Index(numbers))
-        check_cells(frame, str(path))
-        for name in frame.columns[frame.dtypes == "object"]:
-            frame[name] = pd.Series(map(_json_cell, frame[name]), frame.index, object)
-        frames.append(frame)
-    return pd.concat(frames) if frames else pd.DataFrame()
+        yield pd.DataFrame(list(records), pd.Index(numbers))
 
 
-class _Number(str):
-    """A JSON number, as it is written."""
-
-    __slots__ = ()
-
-
-def _json_cell(cell: Any) -> Any:
-    """A number that is a cell stays as written, as in a CSV file: `1.10` may be a name."""
-    return str(cell) if isinstance(cell, _Number) else _with_numbers(cell)
-
-
-def _with_numbers(value: Any) -> Any:
-    if isinstance(value, _Number):
-        # Python refuses to convert thousands of digits.
-        return int(value) if len(value) < 600 and value.lstrip("-").isdigit() else float(value)
-    if isinstance(value, dict):
-        return {key: _with_numbers(part) for key, part in value.items()}
-    return list(map(_with_numbers, value)) if isinstance(value, list) else value
-
-
-def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+def _json_values(text: str, path: Path, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
     """Each top-level value with its line."""
-    decode = json.JSONDecoder(parse_int=_Number, parse_float=_Number).raw_decode
     visible = re.compile(r"\S")
     line, start, end = 1, 0, 0
     has_surrogates = bool(re.search(r"\\u[dD][89a-fA-F]", text))
@@ -137,7 +135,7 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         line += text.count("\n", start, found.start())
         start = found.start()
         try:
-            value, end = decode(text, start)
+            value, end = decoder.raw_decode(text, start)
             value = replace_surrogates(value) if has_surrogates else value
         except RecursionError:
             raise too_deep(f"{path}, line {line}") from None
@@ -146,21 +144,25 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
                 f"{path}, line {error.lineno} isn't valid JSON: {error.msg} (character "
                 f"{error.colno}). Correct or remove it."
             ) from None
+        except ValueError:  # Python refuses thousands of digits
+            raise DbtorchError(f"{path}, line {line} has too long a number. Quote it.") from None
         yield line, value
 
 
 def _records(document: Any, path: Path) -> list[Any]:
-    """The rows of a JSON document: a list, one under a key, or any of pandas' usual layouts."""
+    """The rows of a JSON document: a list, one under a key, or any of pandas' usual layouts.
+
+    The layout never depends on whether numbers were decoded as texts.
+    """
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     values = list(document.values())
-    if any(map(_is_chat, values)):
-        return [document]
     if {"columns", "data"} <= document.keys():
         return [document["columns"], *document["data"]]
     # One pair of responses. Its lists, such as messages and tools, are cells and not the rows.
     chosen = [value for key, value in document.items() if key.lower().startswith("chosen")]
-    if any(map(as_chat, values)) or str in map(type, chosen):
+    has_rejected = any(key.lower().startswith("rejected") for key in document)
+    if (has_rejected and not {dict, list} >= set(map(type, chosen))) or any(map(_is_chat, values)):
         return [document]
     lists = [value for value in values if isinstance(value, list) and value]
     if len(nested := [rows for rows in lists if isinstance(rows[0], dict | list)]) == 1:
