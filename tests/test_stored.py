@@ -87,7 +87,7 @@ def migrated_parts(path):
         settings, form = map(
             json.loads, database.execute("SELECT settings, form FROM study").fetchone()
         )
-        *_, model = database.execute("SELECT * FROM model").fetchone()
+        (model,) = database.execute("SELECT state FROM model").fetchone()
     descriptions.settings(settings)
     descriptions.encoding(form)
     return settings, form, storage.from_bytes(model, path)

@@ -115,7 +115,8 @@ RATER_COLUMNS = _with_ids(
 
 VOTE_ID_COLUMNS = (
     *(f"{word}_id" for word in ("vote", "battle", "duel", "comparison", "annotation", "judgment")),
-    *("judgement_id", "match_id", "game_id", "event_id", "record_id", "uuid", "id"),
+    *("judgement_id", "match_id", "game_id", "event_id", "record_id", "assignment_id"),
+    *("submission_id", "feedback_id", "uuid", "id"),
 )
 TIME_COLUMNS = (
     *("duel_answered_at", "answered_at", "voted_at", "submitted_at", "created_at", "created"),

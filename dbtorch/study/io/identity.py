@@ -18,6 +18,7 @@ from dbtorch.study.records import key_of
 ALL_NEW, WHOLE_ROW = "none", "all"
 # Row numbers, which change when a log is sorted or cut.
 _ROW_NUMBER = re.compile(r"unnamed\d+|index|indexlevel\d+|level0|row|rownum(ber)?|")
+_NAMED_AS_TIME = re.compile(r"(^|[_ .]|(?<=[a-z])(?=[A-Z]))(?i:time|timestamp|date|datetime|at)$")
 _EPOCH = pd.Timestamp(0, tz="UTC")
 
 
@@ -52,7 +53,7 @@ class Identity:
             times, times_of_day = _times(table, name)
             if not np.isnan(times).all():
                 seconds, known = times, ~np.isnan(times)
-                spelled = pd.Series(np.round(times[known] * 1000).astype(np.int64)).astype(str)
+                spelled = pd.Series(np.round(times[known] * 1e6).astype(np.int64)).astype(str)
                 cells[keyword(name)][known] = spelled.to_numpy(object)
             clock = keyword(name) if times_of_day else clock
         shares = _parts(votes)
@@ -139,7 +140,7 @@ def _time_columns(table: Table) -> list[str]:
         column
         for column in table.columns
         if table.frame[column].dtype.kind == "M"
-        or re.search(r"(time|stamp|date|[_ ]at)$", column, re.IGNORECASE)
+        or _NAMED_AS_TIME.search(column)
         or re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:", str(table.frame[column].iloc[0]))
     )
     return list(dict.fromkeys([*table.find_all(TIME_COLUMNS), *others]))
@@ -159,7 +160,7 @@ def _times(table: Table, column: str) -> tuple[np.ndarray, bool]:
         times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
         seconds = (times - _EPOCH).dt.total_seconds().to_numpy(float, na_value=np.nan)
         if np.isnan(seconds).all():
-            return seconds, bool(texts.str.contains(r"\d:\d\d").any())
+            return seconds, bool(texts.str.fullmatch(r".{0,30}\d:\d\d.{0,30}").mean() > 0.9)
     return seconds, bool((seconds % 86_400 > 0).any())
 
 

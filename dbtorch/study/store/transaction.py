@@ -121,7 +121,7 @@ class Transaction:
         self._execute(f"UPDATE arms SET retired = ({active}) WHERE name = ?", [old, new, new])
         self._execute("DELETE FROM arms WHERE name = ?", [old])
         # The model knows arms by their places, which have moved.
-        self._execute("UPDATE model SET version = version + 1, state = NULL WHERE version")
+        self._execute("UPDATE model SET version = version + 1, state = NULL")
         self.revise()
 
     def add_questions(
