@@ -1,9 +1,11 @@
 """Rows of TRL's formats, checked by value and against TRL's own functions."""
 
+import pyarrow.parquet as pq
 import pytest
 
 from dbtorch import DbtorchWarning
 from dbtorch.data.text.chats import chat_text, is_chat
+from dbtorch.study.io.tables import write_table
 from dbtorch.study.io.trl import JudgedPair, trl_table
 
 
@@ -52,6 +54,15 @@ def test_shared_turns_are_the_prompt_once(parts):
     assert rows(True, pair) == [{"prompt": OPENING, "chosen": FOUR, "rejected": FIVE}]
     prompt = "system: Be kind.\nuser: Add 2 and 2.\nassistant: "
     assert rows(False, pair) == [{"prompt": prompt, "chosen": "4", "rejected": "5"}]
+
+
+def test_fields_about_a_message_are_no_part_of_its_text():
+    one = [turn("user", "Hi", tokens=1), turn("assistant", "4", tokens=1)]
+    other = [turn("user", "Hi", tokens=2, id="m1"), *FIVE]
+    assert rows(False, ({}, one, other, 1)) == [{"prompt": "Hi", "chosen": "4", "rejected": "5"}]
+    assert rows(True, ({}, one, other, 1)) == [
+        {"prompt": [turn("user", "Hi", tokens=1, id="m1")], "chosen": one[1:], "rejected": FIVE}
+    ]
 
 
 def test_responses_that_begin_alike_stay_whole():
@@ -118,3 +129,10 @@ def test_trl_takes_the_rows_as_they_are():
     ]
     whole = {"chosen": OPENING + FOUR, "rejected": OPENING + FIVE}
     assert rows(True, ({}, *whole.values(), 1)) == [utils.extract_prompt(whole)]
+
+
+def test_the_datasets_library_reads_tool_calls_from_parquet_as_they_were(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    pairs = [JudgedPair({"prompt": OPENING}, [CALL], FIVE, 1, TOOLS), JudgedPair({}, "4", "5", 1)]
+    write_table(path := tmp_path / "pairs.parquet", table := trl_table(pairs, True))
+    assert list(datasets.Dataset(pq.read_table(path))) == table.to_dict("records")

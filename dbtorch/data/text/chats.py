@@ -10,6 +10,8 @@ Message = Mapping[str, Any]
 Chat = list[Message]
 
 _CALLS = ("tool_calls", "function_call")
+# Other fields, such as an id or a count of tokens, are about a message and no part of it.
+_SAID = (*_CALLS, "tool_call_id", "refusal", "reasoning", "reasoning_content", "thinking")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "observation": "tool"}
 
 
@@ -53,12 +55,8 @@ def chat_text(messages: Chat) -> str:
 
 
 def message_text(message: Message) -> str:
-    """All of a message but its role: the content, and then any other fields as JSON."""
-    others = {
-        key: part
-        for key, part in message.items()
-        if key not in ("role", "content") and part not in (None, [])
-    }
+    """What a message says: its content, and then any tool calls and the like as JSON."""
+    others = {key: message[key] for key in _SAID if message.get(key)}
     parts = _content(message.get("content")), others and json.dumps(others, ensure_ascii=False)
     return "\n".join(part for part in parts if part)
 

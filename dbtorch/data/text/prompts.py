@@ -101,7 +101,7 @@ def split_prompt(parts: Parts, first: Any, second: Any) -> tuple[dict[str, Any],
     count = _shared_turns(first, second)
     if not count:
         return dict(parts), first, second
-    shared = first[:count]
+    shared = [{**other, **one} for one, other in zip(first[:count], second, strict=False)]
     texts = [message_text(turn) for turn in shared]
 
     def is_repeated(part: Any) -> bool:
@@ -120,7 +120,7 @@ def _shared_turns(first: Any, second: Any) -> int:
         return 0
     count = 0
     for place, (one, other) in enumerate(zip(first[:-1], second[:-1], strict=False), 1):
-        if one != other:
+        if (one["role"], message_text(one)) != (other["role"], message_text(other)):
             break
         if not is_answer(one) and one["role"] not in _SYSTEM_ROLES:
             count = place

@@ -113,7 +113,7 @@ def _named(table: Table, columns: VoteColumns) -> list[Sides]:
 
 
 def _usual(table: Table) -> list[Sides]:
-    """Chosen and rejected come first: they need no verdict, and bare ones are TRL's own."""
+    """Chosen and rejected come first, since they need no verdict."""
     return _found(table, DECIDED_RESPONSES, False) + _found(table, SHOWN_RESPONSES, True)
 
 

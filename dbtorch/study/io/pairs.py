@@ -67,7 +67,8 @@ def trl_frame(store: Store, conversational: bool) -> pd.DataFrame:
     for question, first, second, _, outcome in queries.decided_duels(store):
         assert question.candidates is not None
         sides = question.candidates[first], question.candidates[second]
-        tools = _metadata(question).get(TOOLS) or None
+        tools = _metadata(question).get(TOOLS)
+        tools = tools if isinstance(tools, list) and tools else None
         pairs.append(JudgedPair(_prompt_parts(question, encoding), *sides, outcome, tools))
     return trl_table(pairs, conversational)
 
