@@ -17,6 +17,8 @@ from dbtorch.errors import DbtorchError, warn
 Kind = Literal["number", "category", "text", "vector"]
 MAX_CATEGORIES = 64
 _CAMEL_CASE = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+# A value that comes so often is worth a code of its own, even beyond the commonest.
+RECURRING = 4
 
 
 def side_names(things: Sequence[str], sides: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -44,6 +46,13 @@ def _with_ids(*words: str) -> tuple[str, ...]:
 
 
 PROMPT_COLUMNS = ("prompt", "question", "query", "instruction")
+# Where responses have columns of their own, `text` can only be the prompt.
+PROMPT_OR_TEXT_COLUMNS = (*PROMPT_COLUMNS, "text")
+# The last word in the name of a column of free text, as in `userInput`.
+TEXT_WORDS = (
+    *PROMPT_OR_TEXT_COLUMNS,
+    *("message", "messages", "input", "content", "request", "body", "comment", "description"),
+)
 
 # A log of votes, with a row for each duel
 
@@ -186,7 +195,7 @@ def guess_kind(table: Table, column: str, categorical: bool = False) -> Kind:
             if len(counts) > MAX_CATEGORIES:
                 raise
             warn(f"{error} Meanwhile, the column is read as categories.")
-    elif not coded and _is_prose(counts):
+    elif not coded and is_prose(counts):
         return "text"
     return "category"
 
@@ -210,10 +219,39 @@ def count_values(table: Table, column: str) -> pd.Series:
     return pd.Series(np.bincount(codes), labels).sort_index().drop("", errors="ignore")
 
 
-def _is_prose(counts: pd.Series) -> bool:
-    """Whether a column is text and not categories: its values are long, or seldom repeat."""
-    values = counts.index.to_series()
+def is_prose(counts: pd.Series) -> bool:
+    """Whether a column is text and not categories: its values are long, or seldom repeat.
+
+    `counts` has the number of rows for each caseless value.
+    """
     repeated = counts[counts > 1].nlargest(MAX_CATEGORIES).sum() >= counts.sum() / 2
-    phrases = values.str.count(" ").mean() >= 2
-    many = len(counts) > MAX_CATEGORIES
-    return bool(values.str.len().mean() >= 40 or (not repeated and (phrases or many)))
+    varied = _mean_words(counts) >= 3 or len(counts) > MAX_CATEGORIES
+    return _is_long(counts) or bool(varied and not repeated)
+
+
+def is_prose_so_far(counts: pd.Series) -> bool:
+    """As `is_prose`, for a column that still grows, such as a study's.
+
+    It will meet new values, which only a text can make sense of, so phrases must repeat more. And
+    it has codes for far more categories, so short values may be many.
+    """
+    words = _mean_words(counts)
+    if words >= 4 or _is_long(counts):
+        return True
+    if words >= 3:
+        return bool(counts[counts >= 10].sum() < 0.9 * counts.sum())
+    recurring = counts[counts >= RECURRING].sum() >= counts.sum() / 2
+    are_ids = all(re.fullmatch(r"\S*\d\S*", value) for value in counts.index)
+    return is_prose(counts) and not (recurring or are_ids)
+
+
+def is_named_as_text(column: str) -> bool:
+    return any(word in TEXT_WORDS for word in words_in(column)[-1:])
+
+
+def _mean_words(counts: pd.Series) -> float:
+    return 1 + float(counts.index.to_series().str.count(" ").mean())
+
+
+def _is_long(counts: pd.Series) -> bool:
+    return bool(counts.index.to_series().str.len().mean() >= 40)

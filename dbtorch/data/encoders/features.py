@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from dbtorch.core.names import caseless
 from dbtorch.data.columns import MAX_CATEGORIES, as_vector, count_values, guess_kind, vector_length
+from dbtorch.data.encoders.categories import commonest, one_hot
 from dbtorch.data.io.table import Table
 from dbtorch.data.text.embedders import choose_embedder, embed_texts, pinned
 from dbtorch.errors import warn
@@ -43,8 +43,7 @@ class Category:
 
     def encode(self, table: Table, column: str) -> np.ndarray:
         codes, labels = table.labels(column, caseless)
-        places = pd.Index(self.values).get_indexer(pd.Index(labels))
-        return places[codes, None] == np.arange(self.dim)
+        return one_hot(labels, self.values)[codes]
 
 
 @dataclass
@@ -99,7 +98,7 @@ def fit_feature(table: Table, column: str, text: str, categorical: bool) -> Feat
             f"{table.source}: column {column!r} has {len(counts):,} categories. All but the "
             f"commonest {MAX_CATEGORIES} count as one."
         )
-    return Category(column, sorted(counts.nlargest(MAX_CATEGORIES).index))
+    return Category(column, commonest(counts, MAX_CATEGORIES))
 
 
 def _fit_number(table: Table, column: str) -> Number:
