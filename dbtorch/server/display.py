@@ -10,10 +10,10 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from dbtorch.data.columns import PROMPT_OR_TEXT_COLUMNS
 from dbtorch.data.text.chats import chat_text, is_chat
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.server.templating import render
-from dbtorch.study.encoding import PROMPT_COLUMNS
 from dbtorch.study.records import RESPONSES, Duel, Name
 
 # Not SVG, which is a document that may hold names or scripts.
@@ -58,7 +58,7 @@ class Display:
         responses = duel.candidates or responses or kept.get(RESPONSES)
         sides = self._side(duel.first, responses), self._side(duel.second, responses)
         if prompt is None:
-            prompt = {name: kept[name] for name in PROMPT_COLUMNS if name in kept}
+            prompt = {name: kept[name] for name in PROMPT_OR_TEXT_COLUMNS if name in kept}
             prompt |= duel.context if isinstance(duel.context, dict) else {"prompt": duel.context}
         readable = {name: cell for name, cell in prompt.items() if _is_readable(cell)}
         return None if None in sides else Shown(readable, sides)

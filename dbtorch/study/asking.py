@@ -1,16 +1,19 @@
 """From a user's questions to stored duels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError
+from dbtorch.study.encoding import EncodingChanged
 from dbtorch.study.engines.base import Engine, Offers
 from dbtorch.study.engines.drawing import Deliver
 from dbtorch.study.engines.fitting import Fitter
-from dbtorch.study.questions import EncodedQuestions, Question
+from dbtorch.study.engines.reencoding import Reencoding
+from dbtorch.study.questions import EncodedQuestions, Question, all_candidates
 from dbtorch.study.records import Duel
 from dbtorch.study.store.rows import Snapshot
 
@@ -37,9 +40,17 @@ def ask(
         places = _most_useful(fitter, snapshot, questions, checked(count, Count, "count"))
     if not places:
         return []
-    snapshot, batch = _encoded(fitter, snapshot, [questions[place] for place in places])
-    batch.places, batch.responses = places, responses and [responses[place] for place in places]
-    return engine.draw(snapshot, batch, deliver)
+    chosen = [questions[place] for place in places]
+    while True:
+        seen = snapshot.encoding
+        try:
+            snapshot, batch = _encoded(fitter, snapshot, chosen)
+            batch.places, seen = places, batch.encoding
+            batch.responses = responses and [responses[place] for place in places]
+            return engine.draw(snapshot, batch, deliver)
+        except EncodingChanged:
+            if (snapshot := fitter.store.snapshot()).encoding == seen:
+                raise
 
 
 def _most_useful(
@@ -63,18 +74,20 @@ def _most_useful(
 def _encoded(
     fitter: Fitter, snapshot: Snapshot, questions: Sequence[Question]
 ) -> tuple[Snapshot, EncodedQuestions]:
-    """The first questions also fix the encoding of all later ones."""
-    batch = fitter.encoded(questions, snapshot)
-    if snapshot.encoding is not None:
+    """The first questions also fix the study's columns, and any may change their guessed kinds."""
+    contexts, candidates = [question.context for question in questions], all_candidates(questions)
+    _check_no_arms(snapshot, candidates)
+    change = Reencoding.of(fitter, snapshot.encoding, contexts, candidates, [1] * len(contexts))
+    batch = fitter.encoded(questions, replace(snapshot, encoding=change.encoding))
+    if change.encoding == snapshot.encoding:
         return snapshot, batch
-    fitter.check(batch.encoding, len(snapshot.arms))
+    fitter.check(change.encoding, len(snapshot.arms))
     with fitter.store.transaction(write=True) as transaction:
-        if (now := transaction.snapshot()).encoding is None and (
-            batch.encoding.candidate is None or not now.arms
-        ):
-            transaction.set_encoding(batch.encoding)
-        now = transaction.snapshot()
-    # Another process may have been first.
-    if now.encoding is None or bool(now.encoding.candidate) != bool(batch.encoding.candidate):
-        raise DbtorchError("The study's arms or candidates changed meanwhile. Ask again.")
-    return now, batch if now.encoding == batch.encoding else fitter.encoded(questions, now)
+        _check_no_arms(transaction.snapshot(), candidates)
+        change.store(transaction)
+        return transaction.snapshot(), batch
+
+
+def _check_no_arms(snapshot: Snapshot, candidates: Sequence[Any]) -> None:
+    if candidates and snapshot.arms:
+        raise DbtorchError("The study was given named arms meanwhile, so it takes no candidates.")

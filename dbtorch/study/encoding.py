@@ -1,141 +1,42 @@
 """Contexts and candidates as vectors.
 
-A live study has no table to fit an encoder on. So the first questions fix only each column's
-kind, values are encoded without looking at any others, and scaling is left to the oracle.
+A live study has no table to fit an encoder on. So a question is stored as numbers that depend on
+no other question. Each fit then gives the categories their one-hot codes, and leaves scaling to
+the oracle.
 """
 
-import hashlib
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from dbtorch.core.contexts import ContextSpec, flatten
-from dbtorch.core.names import caseless, is_id
-from dbtorch.data.text.chats import chat_text, is_chat
-from dbtorch.data.text.embedders import embed_texts, pinned
+from dbtorch.data.text.chats import is_chat
+from dbtorch.data.text.embedders import pinned
 from dbtorch.data.text.tokens import Tokenizer
-from dbtorch.errors import DbtorchError, warn
+from dbtorch.errors import DbtorchError
 from dbtorch.storage import State
+from dbtorch.study.columns import Column
+from dbtorch.study.kinds import UNKNOWN, guess_kind
 from dbtorch.tuning.space import Space
 
 Kind = Literal["auto", "number", "category", "text", "vector"]
-PROMPT_COLUMNS = ("prompt", "question", "query", "instruction", "text")
-_TEXT_WORDS = (
-    "message",
-    "messages",
-    "input",
-    "content",
-    "request",
-    "body",
-    "comment",
-    "description",
-)
-CATEGORY_BITS = 32
-# Beyond this, a fit's squares would overflow.
-_LARGEST = 1e30
 
 
-@dataclass(frozen=True)
-class Column:
-    kind: str
-    dim: int
+class EncodingChanged(DbtorchError):
+    """Another caller changed the encoding after this one had read it."""
 
-    @classmethod
-    def guess(cls, name: str, values: Sequence[Any], kind: str, text: str) -> "Column":
-        """For the first `values` seen. `kind` is what the user declared, or auto."""
-        given = [value for value in values if value is not None]
-        if kind == "auto":
-            kind = _guess_kind(name, given)
-            if kind == "category" and any(" " in str(value).strip() for value in given):
-                warn(f"Took {name!r} as a category. If it holds texts, {_declare(name)}")
-        if kind == "text":
-            return cls(kind, embed_texts([], pinned(text)).shape[1])
-        if kind != "vector":
-            return cls(kind, 2 if kind == "number" else CATEGORY_BITS)
-        if not given or not isinstance(given[0], list) or not given[0]:
-            raise DbtorchError(f"The first value of {name!r} must be a list of numbers.")
-        return cls(kind, len(given[0]))
-
-    def encode(self, values: Sequence[Any], what: str, text: str) -> np.ndarray:
-        """[B, dim]. None is a blank."""
-        rows = [self.checked(value, what) for value in values]
-        if self.kind == "category" and any(str(value).count(" ") >= 5 for value in values):
-            warn(
-                f"In this study {what} is a category, so texts there teach nothing about other "
-                f"texts. If it should be a text, {_declare('COLUMN')}"
-            )
-        if self.kind == "text":
-            return embed_texts(rows, text)
-        return np.array(rows, float).reshape(len(rows), self.dim)
-
-    def checked(self, value: Any, what: str) -> Any:
-        match self.kind, value:
-            case "text", None | str():
-                return value or ""
-            case "text", list() if is_chat(value):
-                return chat_text(value)
-            case "category", None | str() | int() | float():
-                return _code("" if value is None else str(value).removesuffix(".0"))
-            case "number", None:
-                return [0, 1]
-            case "number", _ if _is_number(value):
-                return [value, 0]
-            case "vector", None:
-                return np.zeros(self.dim)
-            case "vector", list() if len(value) == self.dim and _are_numbers(value):
-                return value
-        expected = {"vector": f"list of {self.dim} finite numbers", "number": "finite number"}
-        found = f"{len(value)} values: " if isinstance(value, list) else ""
-        raise DbtorchError(
-            f"In this study, {what} is a {expected.get(self.kind, self.kind)}. "
-            f"Got {found}{value!r:.60}."
-        )
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and abs(value) < _LARGEST
-
-
-def _are_numbers(values: list[Any]) -> bool:
-    if set(map(type, values)) == {float}:  # as an embedding is, which numpy checks far sooner
-        return bool((np.abs(values) < _LARGEST).all())
-    return all(map(_is_number, values))
-
-
-def _code(category: str) -> np.ndarray:
-    """Hashed signs. Unlike a hashed slot, they are all but never the same for two categories."""
-    digest = hashlib.sha256(ascii(caseless(category)).encode()).digest()
-    return np.unpackbits(np.frombuffer(digest, np.uint8), count=CATEGORY_BITS) * 2.0 - 1
-
-
-def _guess_kind(name: str, values: Sequence[Any]) -> str:
-    if any(map(is_chat, values)):
-        return "text"
-    if values and isinstance(values[0], list):
-        return "vector"
-    if values and not any(isinstance(value, str) for value in values):
-        return "category" if is_id(name) else "number"
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().split()
-    named_as_text = bool(words) and words[-1] in (*PROMPT_COLUMNS, *_TEXT_WORDS)
-    return "text" if named_as_text or _is_prose([str(v) for v in values]) else "category"
-
-
-def _is_prose(texts: Sequence[str]) -> bool:
-    """Whether they have over 40 characters on average, or three words or more."""
-    length, spaces = sum(map(len, texts)), sum(text.count(" ") for text in texts)
-    return bool(texts) and (length > 40 * len(texts) or spaces >= 2 * len(texts))
-
-
-def _declare(name: str) -> str:
-    return f"start a study with context={{{name!r}: 'text'}}, and import this one's export."
+    def __init__(self) -> None:
+        super().__init__("The kinds of the study's context columns changed meanwhile. Try again.")
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """How a study turns its contexts and candidates into numbers. The first questions fix it."""
+    """How a study turns its contexts and candidates into numbers.
+
+    The first questions fix the columns. A model version has its own copy, from `fitted`.
+    """
 
     columns: dict[str, Column]
     candidate: Column | None
@@ -145,33 +46,65 @@ class Encoding:
     space: State | None = None  # with one, a candidate is a dict of its settings
 
     @classmethod
-    def guess(
+    def start(
         cls,
-        contexts: Sequence[Any],
+        context: Any,
         candidates: Sequence[Any],
         declared: Mapping[str, str] | None,
         text: str,
-        tokenizer: Tokenizer | None,
         space: State | None,
     ) -> "Encoding":
-        """From the first questions' contexts, and all their candidates' texts or vectors."""
-        kinds = dict.fromkeys(_names_in(contexts[0]), "auto") if declared is None else declared
-        rows = [as_columns(context, list(kinds)) for context in contexts]
-        columns = {
-            name: Column.guess(name, [row[name] for row in rows], kind, text)
-            for name, kind in kinds.items()
-        }
-        if all(column.kind != "text" for column in columns.values()):
-            tokenizer = None
+        """From the first context, and all the first questions' candidates. `revised` goes on."""
+        kinds = dict.fromkeys(_names_in(context), UNKNOWN) if declared is None else declared
+        columns = {name: Column(kind, 0, guessed=kind == UNKNOWN) for name, kind in kinds.items()}
         candidate = None
         if space:
             candidate = Column("settings", len(space))
         elif candidates:
             kind = "text" if isinstance(candidates[0], str) or is_chat(candidates[0]) else "vector"
-            candidate = Column.guess("candidates", candidates, kind, text)
-        if any(column and column.kind == "text" for column in (*columns.values(), candidate)):
-            text = pinned(text)
-        return cls(columns, candidate, text, tokenizer, space)
+            text = pinned(text) if kind == "text" else text
+            candidate = Column.of(kind, "candidates", candidates, text)
+        return cls(columns, candidate, text, None, space)
+
+    def revised(
+        self,
+        contexts: Sequence[Any],
+        repeats: Sequence[int],
+        tokenizer: Callable[[], Tokenizer | None],
+        fixed_width: bool,
+    ) -> "Encoding":
+        """With the kinds that all the study's `contexts` show, which are in `repeats` duels each.
+
+        For a model that needs a `fixed_width`, categories are hashed signs and a text stays one.
+        """
+        rows = [as_columns(context, list(self.columns)) for context in contexts]
+        columns = dict(self.columns)
+        for name, column in self.columns.items():
+            values, kind = [row[name] for row in rows], column.kind
+            if column.guessed and not (fixed_width and kind == "text"):
+                kind = guess_kind(name, values, repeats, kind)
+            if kind == UNKNOWN and fixed_width:
+                kind = "category"
+            if kind != column.kind or not column.dim:
+                made = Column.of(kind, name, values, self.text, fixed_width)
+                columns[name] = replace(made, guessed=column.guessed)
+        if columns == self.columns:
+            return self
+        if all(column.kind != "text" for column in columns.values()):
+            return replace(self, columns=columns, tokenizer=None)
+        return replace(
+            self, columns=columns, text=pinned(self.text), tokenizer=self.tokenizer or tokenizer()
+        )
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether only a value that `suits` refuses could change a column's kind."""
+        return all(column.is_settled(name) for name, column in self.columns.items())
+
+    def suits(self, contexts: Sequence[Any]) -> bool:
+        """Whether no value in `contexts` is of another type than was guessed for its column."""
+        rows = (as_columns(context, list(self.columns)) for context in contexts)
+        return all(column.suits(row[name]) for row in rows for name, column in self.columns.items())
 
     @classmethod
     def from_state(cls, state: State) -> "Encoding":
@@ -187,13 +120,23 @@ class Encoding:
         }
 
     @property
+    def _token_size(self) -> int:
+        """A mask and the ids, which come before the other columns' numbers."""
+        return 2 * self.tokenizer.length if self.tokenizer else 0
+
+    @property
+    def size(self) -> int:
+        """D: how many numbers are stored for a context."""
+        return self._token_size + sum(column.dim for column in self._vector_columns().values())
+
+    @property
     def spec(self) -> ContextSpec:
-        """What the learner sees. `spec.unflatten` makes it from `encode_contexts`'s result."""
-        dim = sum(column.dim for column in self._vector_columns().values())
+        """What the learner sees. `spec.unflatten` makes it from the result of `inputs`."""
+        dim = sum(column.width for column in self._vector_columns().values())
         return self.tokenizer.spec(dim) if self.tokenizer else ContextSpec.vector(dim)
 
     def encode_contexts(self, contexts: Sequence[Any]) -> np.ndarray:
-        """[B, D]."""
+        """As they are stored: [B, D]."""
         rows = [as_columns(context, list(self.columns)) for context in contexts]
         vectors = self._vector_columns()
         parts = [
@@ -209,6 +152,47 @@ class Encoding:
             if name not in vectors
         ]
         return flatten(self.tokenizer.encode(texts, numbers))
+
+    def _split(self, stored: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """[B, D] as the tokens, and each other column's numbers."""
+        if stored.shape[1] != self.size:
+            raise EncodingChanged
+        columns = self._vector_columns()
+        ends = np.cumsum([self._token_size, *(column.dim for column in columns.values())])
+        tokens, *parts = np.split(stored, ends[:-1], axis=1)
+        return tokens, dict(zip(columns, parts, strict=True))
+
+    @property
+    def needs_codes(self) -> bool:
+        """Whether a model sees other numbers than are stored."""
+        return any(column.known is not None for column in self.columns.values())
+
+    def fitted(self, stored: np.ndarray, weights: np.ndarray) -> "Encoding":
+        """With codes for the categories of N answers: their contexts [N, D] and weights [N]."""
+        fitted = {
+            name: self.columns[name].fitted(part, weights, name)
+            for name, part in self._split(stored)[1].items()
+        }
+        return replace(self, columns=self.columns | fitted)
+
+    def inputs(self, stored: np.ndarray, source: "Encoding | None" = None) -> np.ndarray:
+        """A model's inputs [B, `spec.size`], for contexts [B, D] from this encoding or `source`.
+
+        A column that has another kind there is a blank.
+        """
+        source, columns = source or self, self._vector_columns()
+        tokens, parts = source._split(stored)
+        if source == self and not self.needs_codes:
+            return stored
+        if source.tokenizer != self.tokenizer:
+            tokens = np.zeros((len(stored), self._token_size))
+        expanded = [
+            column.inputs(parts[name])
+            if name in parts and source.columns[name].kind == column.kind
+            else column.blanks(len(stored))
+            for name, column in columns.items()
+        ]
+        return np.hstack([tokens, *expanded], dtype=float)
 
     def encode_candidates(self, candidates: Sequence[Any]) -> np.ndarray:
         """[N, d]."""

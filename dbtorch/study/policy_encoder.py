@@ -26,7 +26,8 @@ class PolicyEncoder:
         plain = [plain_context(row) for row in rows]
         if self.of_candidates:
             return self.encoding.encode_candidates(plain)
-        return self.encoding.spec.unflatten(self.encoding.encode_contexts(plain))
+        inputs = self.encoding.inputs(self.encoding.encode_contexts(plain))
+        return self.encoding.spec.unflatten(inputs)
 
     def state(self) -> State:
         return {"kind": "study", "form": asdict(self.encoding), "of_candidates": self.of_candidates}

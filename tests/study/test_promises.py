@@ -102,13 +102,6 @@ def test_a_short_first_text_is_still_a_text(path, first):
     assert set(study._store.context_kinds().values()) == {"text"}
 
 
-def test_a_doubtful_category_is_said(study):
-    with pytest.warns(DbtorchWarning, match="Took 'note' as a category"):
-        study.ask({"note": "Hello there"})
-    with pytest.warns(DbtorchWarning, match="texts there teach nothing"):
-        study.ask({"note": "Please write a long poem about the sea"})
-
-
 def test_half_an_emoji_anywhere(path, tmp_path):
     half = "so \ud83d"
     study = Study.create(path, [half, "b"], text="hashed")

@@ -40,3 +40,7 @@ def settings(config: State) -> None:
 def encoding(form: State) -> None:
     form.setdefault("tokenizer", None)
     form.setdefault("space", None)
+    # Their kinds stay as they are, and their categories stay hashed signs.
+    for column in filter(None, [*form["columns"].values(), form["candidate"]]):
+        column.setdefault("guessed", False)
+        column.setdefault("known", None)

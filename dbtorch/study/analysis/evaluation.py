@@ -143,7 +143,8 @@ def _predictions(
         ((_, rounds),) = EncodedQuestions(
             [duel.question for duel in everything], snapshot.encoding
         ).chunks(whole=True)
-    rounds = Rounds(snapshot.encoding.spec.unflatten(rounds.contexts), rounds.candidates)
+    encoding = snapshot.encoding.fitted(rounds.contexts, np.ones(len(rounds)))
+    rounds = Rounds(encoding.spec.unflatten(encoding.inputs(rounds.contexts)), rounds.candidates)
     names = [list(map(str, duel.question.names)) for duel in everything]
     sides = np.array(
         [
@@ -156,7 +157,8 @@ def _predictions(
     wanted = {id(duel) for duel in log}
     rows = np.flatnonzero([id(duel) in wanted for duel in everything])
     for fold in range(FOLDS):
-        learner: Any = taught(fitter.stand_in(snapshot), duels[np.flatnonzero(folds != fold)])
+        stand_in = fitter.stand_in(encoding, len(snapshot.arms))
+        learner: Any = taught(stand_in, duels[np.flatnonzero(folds != fold)])
         unseen = rounds[some := rows[folds[rows] == fold]]
         for row, (scores,) in zip(
             some, learner.scores(learner.outputs(unseen)[:, None], unseen), strict=True

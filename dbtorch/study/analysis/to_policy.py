@@ -85,11 +85,11 @@ def policy_of(fitter: Fitter, costs: Mapping[str, float] | None, max_cost: float
     max_cost = checked(max_cost, NonNegative | None, "max_cost")
     fitter.refit()
     snapshot = fitter.store.snapshot()
-    learner = (fitter.current if costs is None else fitter.with_posterior)(snapshot).learner
-    if learner is None:
+    model = (fitter.current if costs is None else fitter.with_posterior)(snapshot)
+    if (learner := model.learner) is None:
         raise DbtorchError("This study has no answers to make a policy from. Ask and tell first.")
     router = None if max_cost is None else Market.of(fitter, snapshot, costs).router(max_cost)
-    encoding = snapshot.encoding or Encoding({}, None, "hashed")
+    encoding = model.encoding or snapshot.encoding or Encoding({}, None, "hashed")
     candidates = PolicyEncoder(encoding, of_candidates=True) if encoding.candidate else None
     learner = copy.deepcopy(learner)
     if isinstance(learner, KeepsDuels):

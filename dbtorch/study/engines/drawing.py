@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dbtorch.errors import DbtorchError
+from dbtorch.study.encoding import EncodingChanged
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.questions import EncodedQuestions
 from dbtorch.study.records import RESPONSES, Duel, make_id
@@ -52,6 +53,8 @@ def store_duels(
         one = batch.questions[0]
         if one.candidates is None and not transaction.has_arms(one.names):
             raise DbtorchError("An arm was renamed meanwhile. Ask again.")
+        if transaction.encoding() != batch.encoding:
+            raise EncodingChanged
         start = transaction.last("duels") + 1
         place = transaction.last("questions") + 1
         firsts, seconds, probabilities = decisions(start)

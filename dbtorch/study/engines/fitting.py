@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from dbtorch.learners import Learner, make_learner
 from dbtorch.learners.oracle_learner import OracleLearner, tokenizer_of
 from dbtorch.learners.planner import sample
 from dbtorch.study.config import HORIZON, Runtime, first_epoch
-from dbtorch.study.encoding import Encoding
+from dbtorch.study.encoding import Encoding, EncodingChanged
 from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.questions import EncodedQuestions, Question, all_candidates
@@ -35,6 +35,7 @@ STAGES = 4
 _SMALLEST_STAGE = 32
 # If a larger share of the answers repeat a duel, the next epoch's are no fair test of an oracle.
 MOST_REPEATS = 0.1
+_USERS_CODE = {"custom", "finite_class"}
 
 
 class UnusableAnswers(DbtorchError):
@@ -82,15 +83,31 @@ class Fitter:
         """How the model reads a text, if not as an embedding."""
         return tokenizer_of(self.runtime.build(self.store.config.learner))
 
-    def guess_encoding(self, contexts: Sequence[Any], candidates: Sequence[Any]) -> Encoding:
+    @property
+    def needs_fixed_width(self) -> bool:
+        """The user's own code was written for contexts of one width."""
+        learner = self.store.config.learner
+        return bool({learner["name"], learner.get("model", {}).get("name")} & _USERS_CODE)
+
+    def guess_encoding(
+        self, contexts: Sequence[Any], candidates: Sequence[Any], repeats: Sequence[int]
+    ) -> Encoding:
+        """For a study's first questions, whose `contexts` are in `repeats` duels each."""
         config = self.store.config
-        declared = config.context, config.text, self.tokenizer(), config.space
-        return Encoding.guess(contexts, candidates, *declared)
+        start = Encoding.start(contexts[0], candidates, config.context, config.text, config.space)
+        return self.revised(start, contexts, repeats)
+
+    def revised(
+        self, encoding: Encoding, contexts: Sequence[Any], repeats: Sequence[int]
+    ) -> Encoding:
+        return encoding.revised(contexts, repeats, self.tokenizer, self.needs_fixed_width)
 
     def encoded(self, questions: Sequence[Question], snapshot: Snapshot) -> EncodedQuestions:
         """Encode questions as the study does or, if it has had none, as they suggest."""
         contexts = [question.context for question in questions]
-        encoding = snapshot.encoding or self.guess_encoding(contexts, all_candidates(questions))
+        encoding = snapshot.encoding or self.guess_encoding(
+            contexts, all_candidates(questions), [1] * len(contexts)
+        )
         with embedding_on(self.device):
             return EncodedQuestions(questions, encoding)
 
@@ -110,7 +127,7 @@ class Fitter:
 
     def current(self, snapshot: Snapshot) -> ModelVersion:
         """The model to use now: refitted first if that is due, and not deferred."""
-        stage = snapshot.fit.version, snapshot.revision
+        stage, source = (snapshot.fit.version, snapshot.revision), snapshot.encoding
         if snapshot.refit_due and self.refits_itself and stage != self._failed_at:
             try:
                 self.refit(only_if_due=True)
@@ -120,24 +137,28 @@ class Fitter:
             snapshot = self.store.snapshot()
         if self._model.version != snapshot.fit.version:
             self._model = self._published()
-        return self._model
+        return replace(self._model, source=source)
 
     def _published(self) -> ModelVersion:
         return ModelVersion(self.store.config, *self._load())
 
-    def _load(self, replaying: bool = False) -> tuple[int, Learner | None]:
-        """The stored version and learner. With `replaying`, an oracle's has no duels yet."""
+    def _load(self, replaying: bool = False) -> tuple[int, Learner | None, Encoding | None]:
+        """The stored version, its learner and its encoding.
+
+        With `replaying`, an oracle's learner has no duels yet.
+        """
         with self.store.transaction() as transaction:
             version, data = transaction.model()
         if data is None:
-            return version, None
+            return version, None, None
         state = storage.from_bytes(data, f"The model in {self.store.path}")
         with storage.decoding(f"The model in {self.store.path}"):
             learner = self.fresh(Problem.from_state(state["problem"]))
             learner.load_state_dict(state["learned"])
+            encoding = encoding_in(state)
         if replaying and isinstance(learner, OracleLearner):
             learner.rewind()
-        return version, learner
+        return version, learner, encoding
 
     def refit(self, only_if_due: bool = False) -> None:
         """On return, the model has learned all that was stored at the call."""
@@ -152,8 +173,9 @@ class Fitter:
                     return
                 try:
                     fit, state = self._fit(snapshot)
-                except _Renamed:
-                    if (now := self.store.snapshot()).arms == snapshot.arms:
+                except (_Renamed, EncodingChanged):
+                    now = self.store.snapshot()
+                    if (now.arms, now.revision) == (snapshot.arms, snapshot.revision):
                         raise
                     snapshot = now
                     continue
@@ -166,40 +188,70 @@ class Fitter:
         if not snapshot.answers:
             due_at = first_epoch(self.runtime.build(self.store.config.learner))
             return fit._replace(due_at=due_at), None
-        problem = problem_of(snapshot.encoding, len(snapshot.arms))
-        version, learner = (
-            self._load(True) if snapshot.revision == snapshot.fit.revision else (0, None)
+        encoding = self._with_codes(snapshot)
+        problem = problem_of(encoding, len(snapshot.arms))
+        version, learner, earlier = (
+            self._load(True) if snapshot.revision == snapshot.fit.revision else (0, None, None)
         )
-        if learner is None or version != snapshot.fit.version:
-            learner = self._from_scratch(self.fresh(problem), snapshot)
+        if learner is None or version != snapshot.fit.version or earlier not in (None, encoding):
+            learner = self._from_scratch(self.fresh(problem), snapshot, encoding)
         else:
             learned = 0 if isinstance(learner, OracleLearner) else snapshot.fit.last_answer
-            _teach(learner, self._answers(snapshot, learner, after=learned))
-        state = {"problem": problem.state(), "learned": learner.policy_state()}
+            _teach(learner, self._answers(snapshot, encoding, learner, after=learned))
+        state = {
+            "problem": problem.state(),
+            "learned": learner.policy_state(),
+            "encoding": encoding and asdict(encoding),
+        }
         due_at = snapshot.answers + max(1, learner.rounds_until_update())
         return fit._replace(due_at=due_at), storage.to_bytes(state)
 
-    def _from_scratch(self, learner: Learner, snapshot: Snapshot) -> Learner:
-        return taught(learner, self._answers(snapshot, learner))
+    def _with_codes(self, snapshot: Snapshot) -> Encoding | None:
+        """The study's encoding, with codes for the categories in the `snapshot`'s answers."""
+        if snapshot.encoding is None or not snapshot.encoding.needs_codes:
+            return snapshot.encoding
+        features, weights = bytearray(), []
+        for context, weight in queries.answered_features(self.store, snapshot.last_answer):
+            features += context
+            weights.append(weight)
+        contexts = self._contexts_in(features, len(weights), snapshot)
+        return snapshot.encoding.fitted(contexts, np.array(weights, float))
+
+    def _contexts_in(self, features: bytearray, count: int, snapshot: Snapshot) -> np.ndarray:
+        """[count, D], from a long read that another caller may have re-encoded half of."""
+        encoding, numbers = snapshot.encoding, np.frombuffer(features, VECTOR)
+        size = encoding.size if encoding else 0
+        if len(numbers) != count * size or (count and self.store.snapshot().encoding != encoding):
+            raise EncodingChanged
+        return numbers.reshape(count, size)
+
+    def _from_scratch(
+        self, learner: Learner, snapshot: Snapshot, encoding: Encoding | None
+    ) -> Learner:
+        return taught(learner, self._answers(snapshot, encoding, learner))
 
     def with_posterior(self, snapshot: Snapshot) -> ModelVersion:
         """The model, or where its learner has no posterior, a linear one fitted for now."""
         model = self.current(snapshot)
         if model.learner is None or model.capabilities.posterior is not None:
             return model
-        return ModelVersion(
-            model.config, model.version, self._from_scratch(self.stand_in(snapshot), snapshot)
-        )
+        return self._linear(model, snapshot)
 
-    def stand_in(self, snapshot: Snapshot) -> Learner:
+    def _linear(self, model: ModelVersion, snapshot: Snapshot) -> ModelVersion:
+        """A stand-in for `model`, fitted to the `snapshot`'s answers."""
+        encoding = self._with_codes(snapshot)
+        learner = self._from_scratch(
+            self.stand_in(encoding, len(snapshot.arms)), snapshot, encoding
+        )
+        return ModelVersion(model.config, model.version, learner, encoding, model.source)
+
+    def stand_in(self, encoding: Encoding | None, arms: int) -> Learner:
         """A linear learner with a posterior, which knows nothing yet."""
         window = self.store.config.window
         learner = make_learner(
             "thompson", schedule={"name": "practical", "window": window}, device=self.device
         )
-        learner.start(
-            problem_of(snapshot.encoding, len(snapshot.arms)), HORIZON, self.store.config.seed
-        )
+        learner.start(problem_of(encoding, arms), HORIZON, self.store.config.seed)
         return learner
 
     def for_asking(self, snapshot: Snapshot) -> ModelVersion:
@@ -207,7 +259,7 @@ class Fitter:
         model = self.current(snapshot)
         if snapshot.goal.name == "serve" or model.learner is None:
             return model
-        key = model.version, snapshot.goal, tuple(snapshot.arms.items())
+        key = model.version, snapshot.goal, tuple(snapshot.arms.items()), snapshot.encoding
         last_key, aimed = self._aimed
         if last_key == key:
             return aimed
@@ -222,8 +274,7 @@ class Fitter:
         snapshot = self.store.snapshot()
         seen = replace(snapshot, last_answer=snapshot.fit.last_answer)
         if not model.can_plan:
-            stand_in = self._from_scratch(self.stand_in(snapshot), seen)
-            model = ModelVersion(model.config, model.version, stand_in)
+            model = self._linear(model, seen)
         if model.can_plan:
             model = model.aimed_at(snapshot.goal, self.typical_rounds(seen))
         self._aimed = key, model
@@ -248,9 +299,11 @@ class Fitter:
         )
         return next(batch.chunks(whole=True))[1]
 
-    def _answers(self, snapshot: Snapshot, learner: Learner, after: int = 0) -> Duels:
+    def _answers(
+        self, snapshot: Snapshot, encoding: Encoding | None, learner: Learner, after: int = 0
+    ) -> Duels:
         """The `snapshot`'s answers, in the order received, and for an oracle with corrections."""
-        duels, repeats = self._as_stored(snapshot, learner.problem, after)
+        duels, repeats = self._as_stored(snapshot, encoding, after)
         control = self.store.config.control
         if not isinstance(learner, OracleLearner) or not (control or repeats):
             return duels
@@ -258,10 +311,12 @@ class Fitter:
             learner.stop_calibrating()
         outcome, weight = Answers.read(self.store, snapshot).corrected(control)
         if len(outcome) != len(duels):  # one was retracted meanwhile
-            return self._answers(snapshot, learner, after)
+            return self._answers(snapshot, encoding, learner, after)
         return Duels(duels.contexts, duels.first, duels.second, outcome, weight)
 
-    def _as_stored(self, snapshot: Snapshot, problem: Problem, after: int) -> tuple[Duels, int]:
+    def _as_stored(
+        self, snapshot: Snapshot, encoding: Encoding | None, after: int
+    ) -> tuple[Duels, int]:
         """The answers as duels, and how many of them are to a duel that had one already."""
         rows = queries.encoded_answers(self.store, snapshot.last_answer, after)
         places = {name: place for place, name in enumerate(snapshot.arms)}
@@ -280,20 +335,27 @@ class Fitter:
             else:
                 actions += vectors or b""
         pairs: np.ndarray
+        problem = problem_of(encoding, len(places))
         if isinstance(problem.actions, Arms):
             pairs = np.array(sides, np.intp).reshape(-1, 2)
         else:
             pairs = np.frombuffer(actions, VECTOR).reshape(-1, 2, problem.actions.dim)
-        filled = _filled(np.frombuffer(contexts, VECTOR), np.array(known, bool), problem.spec)
+        stored = self._contexts_in(contexts, sum(known), snapshot)
+        inputs = encoding.inputs(stored) if encoding else stored
+        filled = _filled(inputs, np.array(known, bool), problem.spec)
         played = filled, pairs[:, 0], pairs[:, 1], np.array(outcomes, float)
         if all(weight == 1 for weight in weights):
             return Duels(*played), len(weights) - len(answered)
         return Duels(*played, np.array(weights, float)), len(weights) - len(answered)
 
 
-def _filled(numbers: np.ndarray, known: np.ndarray, spec: ContextSpec) -> Contexts:
+def encoding_in(state: storage.State) -> Encoding | None:
+    """A stored model's own encoding, if it has one."""
+    return Encoding.from_state(state["encoding"]) if state.get("encoding") else None
+
+
+def _filled(contexts: np.ndarray, known: np.ndarray, spec: ContextSpec) -> Contexts:
     """N contexts. A vote that was imported without one counts for the average, or for no text."""
-    contexts = numbers.reshape(known.sum(), spec.size)
     if known.all():
         return spec.unflatten(contexts)
     usual = contexts.mean(0) if known.any() and spec.is_vector else np.zeros(spec.size)

@@ -16,6 +16,7 @@ from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
 from dbtorch.oracles.base import Capabilities, LastLayer
 from dbtorch.solvers.distributions import draw_indices
 from dbtorch.study.config import StudyConfig
+from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.leads import drawn_leads
 from dbtorch.study.engines.pairing import learners_table, normalised, with_floor
 from dbtorch.study.goals import Goal
@@ -33,6 +34,9 @@ class ModelVersion:
     config: StudyConfig
     version: int
     learner: Learner | None  # None while nothing is learned
+    # With its categories' codes. None if it saw no context, or takes contexts as they are stored.
+    encoding: Encoding | None = None
+    source: Encoding | None = None  # of the contexts that it is given, if not its own
     plan: "Plan | None" = None  # chooses the pairs in the learner's place, for a goal of its own
     # A network's forward pass isn't safe to share between threads.
     lock: Lock = field(default_factory=Lock)
@@ -128,10 +132,18 @@ class ModelVersion:
         contexts = self._contexts(rounds.contexts)
         return rows, Rounds(contexts, rounds.candidates, None if offered.all() else offered)[rows]
 
+    def inputs(self, stored: np.ndarray) -> np.ndarray:
+        """Contexts [B, D] as they are stored, in the form that this version learned from."""
+        if self.encoding is None:
+            return stored
+        if not stored.shape[1] and (self.source or self.encoding).size:  # a sample with no context
+            return np.zeros((len(stored), self.encoding.spec.size))
+        return self.encoding.inputs(stored, self.source)
+
     def _contexts(self, stored: np.ndarray) -> Contexts:
         assert self.learner is not None
         spec = self.learner.problem.spec
-        return spec.unflatten(_resized(stored, spec.size))
+        return spec.unflatten(_resized(self.inputs(stored), spec.size))
 
     def estimates(self, rounds: Rounds) -> Estimates:
         """For all the study's K arms, or the rounds' candidates. A new arm is at the mean."""

@@ -82,7 +82,7 @@ class SpaceEngine(Engine):
     def best(self, context: Any) -> Row:
         fitter, snapshot = self.fitter, self.store.snapshot()
         if context is None or snapshot.encoding is None:
-            return fitter.best(snapshot, fitter.typical_contexts())
+            return fitter.best(snapshot)
         return fitter.best(snapshot, fitter.vectors([plain_context(context)], snapshot.encoding))
 
     def progress(self, snapshot: Snapshot, answers: Answers, margin: float) -> Progress:
@@ -96,9 +96,10 @@ class SpaceEngine(Engine):
         if (fitter := self.fitter).runtime.waits_for_training:
             fitter.refit()
         snapshot = self.store.snapshot()
-        if (model := fitter.preference_model(snapshot)) is None:
+        model, contexts = fitter.preference_model(snapshot)
+        if model is None:
             raise DbtorchError("The model hasn't been fitted yet. Refit first.")
-        best = model.best(contexts := fitter.typical_contexts())
+        best = model.best(contexts)
         title, space = f"Settings of {self.store.path.name}", fitter.space
         effects = model.effects(contexts, best)
         return settings_page(title, snapshot.answers, space, space.values_at(best), effects)

@@ -1,7 +1,7 @@
 """A study with a `space`: fitting its Gaussian process, and choosing its pairs of settings."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from dbtorch.stats.gaussian import gap_deviations
 from dbtorch.study.config import Runtime
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.corrections import Answers
-from dbtorch.study.engines.fitting import Fitter, problem_of
+from dbtorch.study.engines.fitting import Fitter, encoding_in
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.engines.pairing import normalised
 from dbtorch.study.io.settings import SIDES
@@ -42,9 +42,10 @@ class SpaceModel(ModelVersion):
         if self.preference_model is None:
             return super().estimates(rounds)
         assert rounds.candidates is not None
+        contexts = self.inputs(np.asarray(rounds.contexts))
         beliefs = [
             self.preference_model.joint(context[None], points)
-            for context, points in zip(np.asarray(rounds.contexts), rounds.candidates, strict=True)
+            for context, points in zip(contexts, rounds.candidates, strict=True)
         ]
         utilities = np.stack([mean for mean, _ in beliefs])
         deviations = np.stack([gap_deviations(covariance) for _, covariance in beliefs])
@@ -65,6 +66,11 @@ class SpaceFitter(Fitter):
     def tokenizer(self) -> None:
         return None
 
+    @property
+    def needs_fixed_width(self) -> bool:
+        """A kernel tells any number of categories apart by their hashed signs."""
+        return True
+
     def check(self, encoding: Encoding | None, arms: int) -> None:
         if arms:
             raise DbtorchError("This study tunes settings, and takes no named arms.")
@@ -75,17 +81,16 @@ class SpaceFitter(Fitter):
         if data is None:
             return SpaceModel(self.store.config, version, None)
         with storage.decoding(source := f"The model in {self.store.path}"):
-            preference_model = PreferenceModel.from_state(
-                self.space, storage.from_bytes(data, source)
-            )
-        return SpaceModel(self.store.config, version, None, preference_model=preference_model)
+            state = storage.from_bytes(data, source)
+            model, encoding = PreferenceModel.from_state(self.space, state), encoding_in(state)
+        return SpaceModel(self.store.config, version, None, encoding, preference_model=model)
 
     def _fit(self, snapshot: Snapshot) -> tuple[Fit, bytes | None]:
         due_at = snapshot.answers + max(1, int(GROWTH * snapshot.answers))
         fit = Fit(snapshot.fit.version + 1, snapshot.revision, snapshot.last_answer, due_at)
         if not snapshot.answers or snapshot.encoding is None:
             return fit, None
-        duels, repeats = self._as_stored(snapshot, problem_of(snapshot.encoding, 0), 0)
+        duels, repeats = self._as_stored(snapshot, snapshot.encoding, 0)
         outcome, weight = duels.outcome, weights_of(duels)
         if (control := self.store.config.control) or repeats:
             outcome, weight = Answers.read(self.store, snapshot).corrected(control)
@@ -98,29 +103,33 @@ class SpaceFitter(Fitter):
         preference_model = PreferenceModel.fit(
             self.space, widths, played, outcome[recent], weight[recent]
         )
-        return fit, storage.to_bytes(preference_model.state())
+        state = preference_model.state() | {"encoding": asdict(snapshot.encoding)}
+        return fit, storage.to_bytes(state)
 
-    def preference_model(self, snapshot: Snapshot) -> PreferenceModel | None:
+    def preference_model(
+        self, snapshot: Snapshot, contexts: np.ndarray | None = None
+    ) -> tuple[PreferenceModel | None, np.ndarray]:
+        """The model, and its inputs for `contexts` [C, D] or else for a sample of the study's."""
         model = self.current(snapshot)
         assert isinstance(model, SpaceModel)
-        return model.preference_model
+        if contexts is None:
+            contexts = queries.sample_contexts(self.store, AVERAGED_CONTEXTS)
+        return model.preference_model, model.inputs(contexts)
 
-    def typical_contexts(self) -> np.ndarray:
-        """[C, D]."""
-        return queries.sample_contexts(self.store, AVERAGED_CONTEXTS)
-
-    def best(self, snapshot: Snapshot, contexts: np.ndarray) -> dict[str, Any]:
-        """The settings that are best on average over `contexts` [C, D]."""
-        if (preference_model := self.preference_model(snapshot)) is None:
+    def best(self, snapshot: Snapshot, contexts: np.ndarray | None = None) -> dict[str, Any]:
+        """The settings that are best on average over `contexts` [C, D], or typical ones."""
+        preference_model, contexts = self.preference_model(snapshot, contexts)
+        if preference_model is None:
             warn("The study has learned from no answer yet, so these settings are just the middle.")
             return self.space.values_at(np.full(len(self.space), 0.5))
         return self.space.values_at(preference_model.best(contexts))
 
     def progress(self, snapshot: Snapshot, margin: float) -> dict[str, Any]:
         """The best settings and how sure they are, for the status's `goal`."""
-        if (preference_model := self.preference_model(snapshot)) is None:
+        preference_model, contexts = self.preference_model(snapshot)
+        if preference_model is None:
             return {"best": None}
-        best = preference_model.best(contexts := self.typical_contexts())
+        best = preference_model.best(contexts)
         error = preference_model.left_to_gain(contexts, best)
         return {"best": self.space.values_at(best), "error": error, "reached": error < margin}
 
@@ -128,9 +137,9 @@ class SpaceFitter(Fitter):
         """Two sets of settings for each of `contexts` [B, D], and the model's version."""
         model, settings = self.current(snapshot), self.store.config
         assert isinstance(model, SpaceModel)
-        start, unlearned = self._unlearned()
+        start, unlearned = self._unlearned(model)
         is_early, proposals = snapshot.answers < RANDOM_START * len(self.space), []
-        for number, context in enumerate(contexts, start):
+        for number, context in enumerate(model.inputs(contexts), start):
             rng = np.random.default_rng([settings.seed, number])
             if model.preference_model is None or is_early or rng.random() < settings.floor:
                 pair = search.random_pair(self.space, rng)
@@ -146,9 +155,10 @@ class SpaceFitter(Fitter):
             proposals.append(dict(zip(SIDES, sides, strict=True)))
         return proposals, model.version
 
-    def _unlearned(self) -> tuple[int, deque[tuple[np.ndarray, np.ndarray]]]:
+    def _unlearned(self, model: ModelVersion) -> tuple[int, deque[tuple[np.ndarray, np.ndarray]]]:
         """The next duel's number, and the contexts and pairs of the latest that no fit has had."""
         with self.store.transaction() as transaction:
             last, learned = transaction.last("duels"), transaction.snapshot().fit.last_answer
         duels = queries.unlearned_pairs(self.store, last - OPEN_DUELS, learned)
-        return last + 1, deque(duels, OPEN_DUELS)
+        inputs = ((model.inputs(context[None])[0], pair) for context, pair in duels)
+        return last + 1, deque(inputs, OPEN_DUELS)

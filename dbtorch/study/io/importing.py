@@ -9,12 +9,12 @@ import pandas as pd
 
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.study.arms import as_spelled
-from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.reencoding import Reencoding
 from dbtorch.study.io.identity import Identity
 from dbtorch.study.io.incoming import Drawn, Incoming
 from dbtorch.study.io.matching import Matching
-from dbtorch.study.questions import Question
+from dbtorch.study.questions import Question, all_candidates
 from dbtorch.study.records import Imported, Lengths, make_id, text_lengths
 from dbtorch.study.store.rows import VECTOR, AnswerRow, DuelRow, LogRow, Snapshot
 from dbtorch.study.store.transaction import Transaction
@@ -23,7 +23,7 @@ from dbtorch.study.store.transaction import Transaction
 class _Encoded(NamedTuple):
     """The U questions that the study gains."""
 
-    encoding: Encoding | None
+    change: Reencoding | None  # None if they have nothing to encode
     questions: Sequence[Question]
     contexts: Sequence[np.ndarray] | np.ndarray  # [D] each, or empty for none
     candidates: Sequence[np.ndarray] | None  # [K, d] each
@@ -64,16 +64,17 @@ def _try_import(fitter: Fitter, votes: Incoming, identity: Identity) -> Imported
     duels = unseen[(unseen.vote_id == "") | ~unseen.vote_id.duplicated()]
     question_of, used = pd.factorize(votes.question_of[duels.index])
     arms = [*snapshot.arms, *strangers]
-    encoded = _encoded(fitter, snapshot, [_among(arms, votes.questions[place]) for place in used])
-    fitter.check(encoded.encoding, len(arms))
+    questions = [_among(arms, votes.questions[place]) for place in used]
+    encoded = _encoded(fitter, snapshot, questions, np.bincount(question_of).tolist())
+    fitter.check(encoded.change.encoding if encoded.change else snapshot.encoding, len(arms))
     lengths = _lengths(votes, new.index, "length" in store.config.control)
     is_retired = bool(snapshot.arms) and not snapshot.arms_from_log
     with store.transaction(write=True) as transaction:
         now = transaction.snapshot()
         if (now.encoding, now.arms, transaction.logs()) != (snapshot.encoding, snapshot.arms, logs):
             return None
-        if encoded.encoding is not None:
-            transaction.set_encoding(encoded.encoding)
+        if encoded.change:
+            encoded.change.store(transaction)
         if strangers and not snapshot.arms:
             transaction.note_arms_from_log()
         transaction.add_arms(strangers)
@@ -120,17 +121,22 @@ def _among(arms: list[str], question: Question) -> Question:
     return replace(question, names=arms, offered=np.isin(arms, question.available))
 
 
-def _encoded(fitter: Fitter, snapshot: Snapshot, questions: Sequence[Question]) -> _Encoded:
-    if questions and questions[0].candidates is not None:
-        batch = fitter.encoded(questions, snapshot)
-        return _Encoded(batch.encoding, questions, batch.contexts, batch.candidates)
-    rows = [row for row, question in enumerate(questions) if question.context is not None]
-    encoding, vectors = snapshot.encoding, [np.empty(0)] * len(questions)
-    if contexts := [questions[row].context for row in rows]:
-        encoding = encoding or fitter.guess_encoding(contexts, [])
-        for row, vector in zip(rows, fitter.vectors(contexts, encoding), strict=True):
-            vectors[row] = vector
-    return _Encoded(encoding, questions, vectors, None)
+def _encoded(
+    fitter: Fitter, snapshot: Snapshot, questions: Sequence[Question], repeats: Sequence[int]
+) -> _Encoded:
+    """`repeats` says how many new duels each question has."""
+    candidates, vectors = all_candidates(questions), [np.empty(0)] * len(questions)
+    rows = [row for row, each in enumerate(questions) if candidates or each.context is not None]
+    if not rows:
+        return _Encoded(None, questions, vectors, None)
+    contexts, repeats = [questions[row].context for row in rows], [repeats[row] for row in rows]
+    change = Reencoding.of(fitter, snapshot.encoding, contexts, candidates, repeats)
+    if candidates:
+        batch = fitter.encoded(questions, replace(snapshot, encoding=change.encoding))
+        return _Encoded(change, questions, batch.contexts, batch.candidates)
+    for row, vector in zip(rows, fitter.vectors(contexts, change.encoding), strict=True):
+        vectors[row] = vector
+    return _Encoded(change, questions, vectors, None)
 
 
 def _lengths(votes: Incoming, rows: pd.Index, needed: bool) -> list[Lengths | None]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dbtorch.core.names import keyword
-from dbtorch.data.columns import PROMPT_COLUMNS
+from dbtorch.data.columns import PROMPT_OR_TEXT_COLUMNS
 from dbtorch.data.io.table import Table
 from dbtorch.data.text.chats import is_chat
 from dbtorch.data.text.prompts import Parts, is_part, main_part, whole_prompt
@@ -19,7 +19,7 @@ def default_kinds(prompts: Sequence[Parts]) -> dict[str, str]:
     main = main_part(name for parts in prompts for name, part in parts.items() if part)
     if main is None and not any(any(parts.values()) for parts in prompts):
         return {}
-    return {main if main and keyword(main) in (*PROMPT_COLUMNS, "text") else PROMPT: "auto"}
+    return {main if main and keyword(main) in PROMPT_OR_TEXT_COLUMNS else PROMPT: "auto"}
 
 
 def placed(

@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from dbtorch.core.names import caseless, keyword
+from dbtorch.data.columns import PROMPT_OR_TEXT_COLUMNS
 from dbtorch.data.io.cells import whole_cells
 from dbtorch.data.io.formats import read_text
 from dbtorch.data.io.reading import read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.pairs import read_requests
 from dbtorch.errors import DbtorchError, warn
-from dbtorch.study.encoding import PROMPT_COLUMNS
 from dbtorch.study.io.incoming import chosen_kinds
 from dbtorch.study.io.prompt_columns import default_kinds, placed
 from dbtorch.study.io.tables import (
@@ -54,7 +54,7 @@ class Prompts:
     ) -> "Prompts":
         """`study` is its description. Each row that has responses must have at least `least`."""
         arms, kinds = study["arms"], chosen_kinds(study["context"], context)
-        table = _read_prompts(path, [*PROMPT_COLUMNS, *(kinds or ()), *arms])
+        table = _read_prompts(path, [*PROMPT_OR_TEXT_COLUMNS, *(kinds or ()), *arms])
         columns = {}
         if candidates or not study["space"]:
             columns = _candidate_columns(table, arms, candidates) or _arm_columns(table, arms)
@@ -66,7 +66,7 @@ class Prompts:
             contexts, kept = placed(table, prompts, settings, kinds)
         else:
             if kinds is None:
-                usual = table.choose(PROMPT_COLUMNS, "the context", "Choose by --context.")
+                usual = table.choose(PROMPT_OR_TEXT_COLUMNS, "the context", "Choose by --context.")
                 kinds = {usual: "auto"} if usual else {}
             contexts, kept = contexts_in(table, kinds), [None] * len(table)
         _warn_of_blanks(table, contexts)

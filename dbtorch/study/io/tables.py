@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dbtorch.core.names import is_id, keyword
+from dbtorch.data.columns import PROMPT_OR_TEXT_COLUMNS, count_values, is_prose_so_far
 from dbtorch.data.io.cells import flattened, whole_cells
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.io.writing import write_csv
@@ -21,7 +22,6 @@ from dbtorch.data.text.prompts import as_part
 from dbtorch.errors import DbtorchError
 from dbtorch.storage import replacing, write_text
 from dbtorch.storage.destinations import check_destination
-from dbtorch.study.encoding import PROMPT_COLUMNS
 from dbtorch.study.records import Lengths
 
 # The columns of sheets and logs. A user's column of one of these names gives way.
@@ -79,7 +79,7 @@ def values_in(table: Table, column: str, kind: str) -> list[Any]:
     `kind` may be auto.
     """
     texts = [text or None for text in table.texts(column)]
-    is_prompt = keyword(column) in PROMPT_COLUMNS
+    is_prompt = keyword(column) in PROMPT_OR_TEXT_COLUMNS
     if kind in ("auto", "vector"):
         cells = table.cells(column)
         given = (cell for cell, text in zip(cells, texts, strict=True) if text)
@@ -93,6 +93,10 @@ def values_in(table: Table, column: str, kind: str) -> list[Any]:
             table.refuse(column, np.array(faulty), "isn't a list of numbers, such as [0.5, 1].")
             return vectors
     is_amount = not is_id(column) and not is_prompt
+    # Sentences may show that a column's first values misled, and are then kept whole.
+    may_be_text = kind == "category" or (kind == "number" and table.numeric_share(column) <= 0.5)
+    if may_be_text and any(texts) and is_prose_so_far(count_values(table, column)):
+        kind = "text"
     if kind == "number" or (kind == "auto" and is_amount and table.numeric_share(column) > 0.5):
         return [None if np.isnan(number) else number for number in table.numbers(column).tolist()]
     if kind == "category":

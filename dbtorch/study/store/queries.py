@@ -1,10 +1,13 @@
 """Long reads, as named records. They are paged, since a reader holds writers up."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from dbtorch.core.names import replace_surrogates
 from dbtorch.study.questions import Question
 from dbtorch.study.records import Duel
 from dbtorch.study.store import database
@@ -15,6 +18,7 @@ from dbtorch.study.store.rows import (
     KnownDuel,
     LogEntry,
     RatedAnswer,
+    StoredContext,
     StoredVote,
 )
 from dbtorch.study.store.store import Store
@@ -102,6 +106,17 @@ def unlearned_pairs(store: Store, after: int, learned: int) -> list[tuple[np.nda
     ]
 
 
+def stored_contexts(store: Store) -> list[StoredContext]:
+    """Of each question that has one."""
+    rows = list(_scan(store, "number, context", "questions", "context != 'null'"))
+    duels = Counter(question for (question,) in _scan(store, "question", "duels"))
+    with database.decoding(store.path):
+        return [
+            StoredContext(number, replace_surrogates(json.loads(text)), duels[number])
+            for number, text in rows
+        ]
+
+
 # Answers
 
 
@@ -114,6 +129,12 @@ def encoded_answers(store: Store, last: int, after: int = 0) -> Iterator[Encoded
     columns = ", ".join(EncodedAnswer._fields)
     rows = _scan(store, columns, _ANSWERED, "answers.number <= ?", last, after=after)
     return map(EncodedAnswer._make, rows)
+
+
+def answered_features(store: Store, last: int) -> Iterator[tuple[bytes, float]]:
+    """The encoded context and the weight of each answer up to `last` that has a context."""
+    where = "length(features) AND answers.number <= ?"
+    return _scan(store, "features, weight", _ANSWERED, where, last)
 
 
 def rated_answers(store: Store, last: int) -> Iterator[RatedAnswer]:

@@ -1,7 +1,7 @@
 """The records that the store takes and gives."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,6 +87,12 @@ class EncodedAnswer(NamedTuple):
     actions: bytes | None
     outcome: float
     weight: float
+
+
+class StoredContext(NamedTuple):
+    question: int
+    context: Any
+    duels: int
 
 
 class RatedAnswer(NamedTuple):

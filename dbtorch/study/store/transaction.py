@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -33,21 +33,24 @@ class Transaction:
         return self._one(f"SELECT max(number) FROM {table}")[0] or 0
 
     def snapshot(self) -> Snapshot:
-        encoding, answers, revision, goal, salt, from_log = self._one(
-            "SELECT form, answers, revision, goal, salt, arms_from_log FROM study"
+        answers, revision, goal, salt, from_log = self._one(
+            "SELECT answers, revision, goal, salt, arms_from_log FROM study"
         )
         goal = Goal(**json.loads(goal)) if goal else Goal()
         aliases = self.aliases()
         arms = dict(self._execute("SELECT name, NOT retired FROM arms ORDER BY number"))
         fit = Fit(*self._one(f"SELECT {', '.join(Fit._fields)} FROM model"))
-        if encoding:
-            descriptions.encoding(form := json.loads(encoding))
-            encoding = Encoding.from_state(form)
         # Unlike the highest number in use, this doesn't fall when an answer is retracted.
         (last,) = self._one("SELECT seq FROM sqlite_sequence WHERE name = 'answers'") or [0]
         return Snapshot(
-            encoding, arms, aliases, bool(from_log), answers, last, revision, fit, goal, salt
+            self.encoding(), arms, aliases, bool(from_log), answers, last, revision, fit, goal, salt
         )
+
+    def encoding(self) -> Encoding | None:
+        if not (text := self._one("SELECT form FROM study")[0]):
+            return None
+        descriptions.encoding(form := json.loads(text))
+        return Encoding.from_state(form)
 
     def aliases(self) -> dict[str, str]:
         return dict(self._execute("SELECT name, arm FROM aliases"))
@@ -61,6 +64,16 @@ class Transaction:
     def set_encoding(self, encoding: Encoding) -> None:
         self._execute("UPDATE study SET form = ?", [json.dumps(asdict(encoding))])
         self.revise()
+
+    def contexts_after(self, question: int) -> dict[int, Any]:
+        """By number, for each later question that has a context."""
+        query = "SELECT number, context FROM questions WHERE number > ? AND context != 'null'"
+        return {number: json.loads(text) for number, text in self._execute(query, [question])}
+
+    def set_features(self, vectors: Mapping[int, np.ndarray]) -> None:
+        """Replace the encoded contexts of the questions with these numbers."""
+        rows = ((vector.astype(VECTOR).tobytes(), number) for number, vector in vectors.items())
+        self._execute_many("UPDATE questions SET features = ? WHERE number = ?", rows)
 
     def set_goal(self, goal: Goal) -> None:
         self._execute("UPDATE study SET goal = ?", [json.dumps(asdict(goal))])

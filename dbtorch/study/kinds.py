@@ -1,0 +1,80 @@
+"""The kind of a study's context column, from the JSON values that it has had so far."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from dbtorch.core.names import caseless, is_id
+from dbtorch.data.columns import MAX_CATEGORIES, is_named_as_text, is_prose_so_far
+from dbtorch.data.text.chats import is_chat
+
+# The kind of a column that has had only blanks.
+UNKNOWN = "auto"
+# Beyond this, a fit's squares would overflow.
+LARGEST = 1e30
+
+
+def guess_kind(name: str, values: Sequence[Any], repeats: Sequence[int], earlier: str) -> str:
+    """For `values` that are in `repeats` duels each.
+
+    Where no kind suits them all, the `earlier` one stays, and refuses those that it can't take.
+    """
+    rows = [row for row, value in enumerate(values) if not is_blank(value)]
+    given = [values[row] for row in rows]
+    if not given:
+        return "text" if is_named_as_text(name) else earlier
+    if earlier == "vector" or any(isinstance(value, list | dict) for value in given):
+        if all(isinstance(value, list) and not is_chat(value) for value in given):
+            return "vector"
+        if any(map(is_chat, given)) and earlier != "vector":
+            return "text"
+        return "vector" if earlier == UNKNOWN and isinstance(given[0], list) else _or_label(earlier)
+    numbers = sum(not isinstance(value, str) for value in given)
+    if is_named_as_text(name) and (numbers < len(given) or earlier == "text"):
+        return "text"
+    if numbers == len(given):
+        return "category" if is_id(name) else "number"
+    labels = pd.Series([repeats[row] for row in rows], [label(value) for value in given])
+    counts = labels.groupby(level=0).sum()
+    if is_id(name) and not any(" " in value for value in counts.index):
+        return "category"
+    if all(as_number(value) is not None for value in counts.index):
+        # Digits in quotes are more often a code, such as a postcode, than an amount.
+        has_fractions = any("." in value for value in counts.index)
+        is_amount = numbers or (has_fractions and len(counts) > MAX_CATEGORIES)
+        return "number" if is_amount else "category"
+    kind = "text" if is_prose_so_far(counts) else "category"
+    # Numbers with a typing error, or else categories such as 1, 2 and 3+: only the user knows.
+    if earlier in (UNKNOWN, "number") and numbers > len(given) / 2:
+        return "number"
+    if earlier == "number":
+        words = counts[[as_number(value) is None for value in counts.index]]
+        is_text = words.sum() >= counts.sum() / 2 and is_prose_so_far(words)
+        return "text" if is_text else "number"
+    return kind
+
+
+def _or_label(kind: str) -> str:
+    return "category" if kind == UNKNOWN else kind
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def label(value: Any) -> str:
+    """One spelling for a category, whatever its letter case, and for 7, 7.0 and "7"."""
+    return caseless("" if value is None else str(value).removesuffix(".0"))
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and abs(value) < LARGEST
+
+
+def as_number(text: str) -> float | None:
+    with contextlib.suppress(ValueError):
+        if "_" not in text and is_number(number := float(text)):
+            return number
+    return None
