@@ -15,6 +15,7 @@ from dbtorch.core.names import as_list, caseless, places_of, replace_surrogates
 from dbtorch.core.prediction import Estimates, Prediction, among_offered, prediction_of
 from dbtorch.data.io.reading import Source
 from dbtorch.data.text.embedders import choose_embedder
+from dbtorch.data.votes.where import Where
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import Learner
 from dbtorch.policy import Policy
@@ -520,7 +521,8 @@ class Study:
             How many votes were new. It has `known` and `corrected` as attributes.
         """
         id, rater = checked(id, str | None, "id"), checked(rater, str | None, "rater")
-        votes = self._engine.read(open_votes(source, where, columns), context, columns)
+        columns["where"] = checked(where, Where | None, "where")
+        votes = self._engine.read(open_votes(source, columns), context, columns)
         return importing.import_votes(self._fitter, votes, id, rater)
 
     def export(

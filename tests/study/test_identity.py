@@ -263,3 +263,14 @@ def test_an_address_makes_no_folder(tmp_path, monkeypatch, address):
             Study.create(given, ["a", "b"])
         assert "secret" not in str(error.value)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_rows_marked_as_invalid_need_a_choice(study, tmp_path, exported):
+    study.import_votes(log := make_log(6, ids=True))
+    log = (study.export() if exported else log).assign(valid=[True] * 4 + [False] * 2)
+    other = Study.create(tmp_path / "other.db")
+    with pytest.raises(DbtorchError, match="invalid"):
+        other.import_votes(log)
+    assert other.import_votes(log, where={"valid": True}) == 4
+    assert other.import_votes(log, where={"valid": [True, False]}) == 2

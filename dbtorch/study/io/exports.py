@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dbtorch.data.columns import exported_contexts
 from dbtorch.data.io.cells import whole_cells
 from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError
 from dbtorch.study.io.exporting import AVAILABLE, CANDIDATES, VERDICTS, VOTE_ID, WEIGHT
-from dbtorch.study.io.incoming import Drawn, Incoming, candidate_kind, chosen_kinds
+from dbtorch.study.io.incoming import Drawn, Incoming, candidate_kind, chosen_kinds, given_options
 from dbtorch.study.io.tables import (
     as_responses,
     contexts_in,
@@ -36,16 +37,16 @@ _ALWAYS = (
 _SIDES = ("first", "second")
 
 
-def is_export(table: Table) -> bool:
-    return set(_ALWAYS) <= set(table.columns)
+def is_export(table: Table, options: Mapping[str, Any]) -> bool:
+    """Whether it has an export's columns, and no option asks to read them otherwise."""
+    return set(_ALWAYS) <= set(table.columns) and given_options(options) in ([], ["where"])
 
 
 def read_export(
     table: Table, store: Store, context: Any, settings: list[dict[str, Any]] | None = None
 ) -> Incoming:
     """`settings` are each row's two candidates, where no column holds them whole."""
-    columns = table.columns
-    own = columns[columns.index("model_version") + 1 : columns.index("metadata")]
+    columns, own = table.columns, exported_contexts(table)
     kinds = chosen_kinds(store.context_kinds(), context)
     kinds = dict.fromkeys(map(own_name, own), "auto") if kinds is None else kinds
     first, second = (table.texts(side).to_numpy(object) for side in _SIDES)

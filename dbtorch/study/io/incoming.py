@@ -8,6 +8,8 @@ import numpy as np
 
 from dbtorch.core.names import as_list
 from dbtorch.data.io.table import Table
+from dbtorch.data.votes.validity import refuse_invalid
+from dbtorch.data.votes.where import conditions, rows_where
 from dbtorch.errors import DbtorchError
 from dbtorch.study.questions import Question
 from dbtorch.study.records import Lengths
@@ -74,8 +76,19 @@ def candidate_kind(snapshot: Snapshot) -> str | None:
     return candidate.kind if candidate else None
 
 
+def counted_rows(table: Table, options: dict[str, Any], spared: Sequence[str]) -> Table:
+    """The rows that the option `where` keeps, which is taken out. None may be marked as invalid."""
+    named = conditions(table, where := options.pop("where", None))
+    refuse_invalid(table := rows_where(table, where), [*spared, *named])
+    return table
+
+
 def given_options(options: Mapping[str, Any]) -> list[str]:
-    return [key for key, value in options.items() if value not in (None, False, [], ())]
+    return [
+        key
+        for key, value in options.items()
+        if not (value is None or (isinstance(value, list | tuple) and not value))
+    ]
 
 
 def refuse_other_options(options: Mapping[str, Any], complaint: str) -> None:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.log import VoteColumns, read_votes
 from dbtorch.errors import warn
@@ -19,8 +18,7 @@ def read_log(
 ) -> Incoming:
     """`context` are the columns that the user names. They may be in the file `join`."""
     wanted = chosen_kinds(store.context_kinds(), context) or {}
-    votes, own = read_votes(table, columns, taken=wanted)
-    table = join_by_id(own, join, join_on)
+    votes, table = read_votes(table, columns, taken=wanted, join=join, join_on=join_on)
     found = [table.find([users_column(name), name]) for name in wanted]
     if wanted and context is None and not any(found):
         warn(f"{table.source} lacks the columns {list(wanted)}, so its votes have no context.")

@@ -2,35 +2,33 @@
 
 from typing import Any
 
-from dbtorch.config.options import checked, checked_options
+from dbtorch.config.options import checked_options
 from dbtorch.core.names import as_list
-from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS
+from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS, exported_contexts
 from dbtorch.data.io.joining import join_by_id
 from dbtorch.data.io.reading import Source, read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.columns import VoteColumns
 from dbtorch.data.votes.responses import DECIDED_RESPONSES, SHOWN_RESPONSES, holds_responses
-from dbtorch.data.votes.where import Where, rows_where
 from dbtorch.study.io.exports import is_export, read_export
-from dbtorch.study.io.incoming import Incoming, candidate_kind, given_options
+from dbtorch.study.io.incoming import Incoming, candidate_kind, counted_rows
 from dbtorch.study.io.logs import read_log
 from dbtorch.study.io.pairs import read_responses
 from dbtorch.study.store.store import Store
 
 
-def open_votes(source: Source, where: Where | None, options: dict[str, Any]) -> Table:
-    """The rows that `where` wants, below any title."""
+def open_votes(source: Source, options: dict[str, Any]) -> Table:
+    """The whole table, below any title."""
     pairs = SIDE_COLUMNS + DECIDED_COLUMNS + SHOWN_RESPONSES + DECIDED_RESPONSES
     usual = [name for pair in pairs for name in pair if len(name) > 1]
     named = (options.get(key) for key in ("first", "second", "winner", "loser"))
-    table = read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
-    return rows_where(table, checked(where, Where | None, "where"))
+    return read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
 
 
 def read_incoming(table: Table, store: Store, context: Any, options: dict[str, Any]) -> Incoming:
     """Votes between named arms or between candidates."""
-    if is_export(table) and not given_options(options):
-        return read_export(table, store, context)
+    if is_export(table, options):
+        return read_export(counted_rows(table, options, exported_contexts(table)), store, context)
     join, join_on = options.pop("join", None), options.pop("join_on", None)
     options["outcomes"] = as_list(options.get("outcomes"))
     columns = VoteColumns(**checked_options(VoteColumns, options, ""))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dbtorch.core.names import as_list, keyword
+from dbtorch.data.columns import exported_contexts
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.outcomes import read_outcomes
 from dbtorch.study.io.exporting import WEIGHT
@@ -14,7 +15,7 @@ from dbtorch.study.io.incoming import (
     Incoming,
     between_candidates,
     chosen_kinds,
-    given_options,
+    counted_rows,
     refuse_other_options,
 )
 from dbtorch.study.io.tables import contexts_in, lengths_in, weights_in
@@ -43,7 +44,9 @@ def read_duels(
     table: Table, store: Store, space: Space, context: Any, options: dict[str, Any]
 ) -> Incoming:
     """Duels between settings, from a table that is laid out as an export is."""
-    if is_export(table) and not given_options(options):
+    kinds = chosen_kinds(store.context_kinds(), context) or {}
+    table = counted_rows(table, options, [*table.find_all(kinds), *exported_contexts(table)])
+    if is_export(table, options):
         return read_export(table, store, context, _candidates(table, space))
     winner, weight = options.pop("winner", None) or "winner", options.pop("weight", None)
     outcomes = as_list(options.pop("outcomes", None))
@@ -51,7 +54,6 @@ def read_duels(
     named = replace(table, frame=table.frame.assign(first=SIDES[0], second=SIDES[1]))
     results = read_outcomes(named, table.column(winner), "first", "second", outcomes)
     table, results = table.without(failed := np.isnan(results), "with no verdict"), results[~failed]
-    kinds = chosen_kinds(store.context_kinds(), context) or {}
     questions = make_questions({}, contexts_in(table, kinds), _candidates(table, space), None, None)
     weights = weights_in(table, None if weight == "none" else weight or table.find([WEIGHT]))
     return between_candidates(

@@ -235,6 +235,7 @@ class Transaction:
 
     def add_log(self, log: LogRow) -> int:
         """Returns its number."""
+        self._execute("PRAGMA cache_size = -65536")  # KiB, for the index of a large log's ids
         self._execute("INSERT INTO logs (layout, timed) VALUES (?, ?)", log)
         return self.last("logs")
 
