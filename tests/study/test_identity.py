@@ -13,7 +13,8 @@ import pytest
 from dbtorch import DbtorchError, Study
 from dbtorch.cli.main import main
 
-# Written by the release daac52b: 60 votes, whose ids and workers it didn't keep.
+# Written by the release daac52b, as is the study of 12 pairs beside it. It has 60 votes, whose ids
+# and workers it didn't keep.
 RELEASED = Path(__file__).parents[1] / "fixtures" / "study_format3_log.db"
 
 
@@ -233,6 +234,15 @@ def test_votes_that_an_earlier_release_imported_are_known(path, wrong):
     assert study.import_votes(log[::-7]) == 0
     assert (held(study), study.arms) == (tally(log), list("abcd"))
     assert set(study.export().rater) == {"al"}
+
+
+def test_pairs_whose_texts_an_earlier_release_altered_are_known(path):
+    study = Study.open(shutil.copy(RELEASED.with_name("study_format3_pairs.db"), path))
+    pairs = pd.DataFrame(
+        {"id": row, "prompt": "Count.", "chosen": f" It is {row}\n", "rejected": f" No, {-row} "}
+        for row in range(14)
+    )
+    assert [study.import_votes(pairs[:size]) for size in (12, 14, 14)] == [0, 2, 0]
 
 
 def test_a_later_logs_arms_are_active_where_the_arms_came_from_a_log(path):

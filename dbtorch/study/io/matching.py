@@ -2,17 +2,19 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dbtorch.data.io.table import joint_codes
+from dbtorch.data.text.chats import chat_text, is_chat
 from dbtorch.errors import DbtorchError
 from dbtorch.study.io import overlap
 from dbtorch.study.io.identity import ALL_NEW, WHOLE_ROW, Identity
 from dbtorch.study.io.incoming import Incoming
 from dbtorch.study.questions import Question
-from dbtorch.study.records import key_of, vote_id_of
+from dbtorch.study.records import Name, key_of, vote_id_of
 from dbtorch.study.store import queries
 from dbtorch.study.store.rows import KnownDuel, LogRow, Snapshot, StoredVote
 from dbtorch.study.store.store import Store
@@ -70,6 +72,7 @@ class Matching:
             self._match_ids()
             self._match_rows()
             self._match_contents()
+            self._match_altered_texts()
 
     def _of_logs(self, values: dict[int, int]) -> np.ndarray:
         by_number = np.zeros(max(values, default=0) + 1, np.int64)
@@ -152,6 +155,7 @@ class Matching:
             blank = key_of("null", "null")
             now = rows.question_key.to_numpy()
             same &= own | (keys == now) | (keys == blank) | (now == blank)
+        same |= rows.row_key.isin(self.stored.row_key).to_numpy() & ~swapped
         # A judge is often shown each pair in both orders, under the pair's id.
         return same, swapped & ~(votes.ordered and self._identity.id_is_guessed)
 
@@ -198,6 +202,17 @@ class Matching:
                 if len(rows) and len(stored):
                     self._note(rows, stored, self._by_content(rows, stored, with_time), True)
 
+    def _match_altered_texts(self) -> None:
+        """Up to format 3, an import trimmed responses, and left their prompts in them."""
+        for has_id in (False, True) if self._votes.has_candidates else ():
+            rows, stored = self._open((self.stored.log == 0) & self.stored.imported, has_id)
+            if len(rows) and len(stored):
+                earlier = queries.imported_candidates(self._store)
+                asked = (self._votes.questions[at] for at in self._votes.question_of[rows.index])
+                then = np.array([_last_words(earlier[duel]) for duel in stored.duel])
+                now = np.array([_last_words(question.candidates or {}) for question in asked])
+                self._note(rows, stored, overlap.runs(then, stored.time.to_numpy(), now), True)
+
     def _by_content(self, rows: pd.DataFrame, stored: pd.DataFrame, with_time: bool) -> np.ndarray:
         def keys(*columns: str) -> list[np.ndarray]:
             cells = (np.append(stored[name], rows[name]) for name in columns)
@@ -215,6 +230,11 @@ class Matching:
             return overlap.overlap(then, logs, now)[0]
         then, now = keys(*duel)
         return np.where(then[places] == now, places, -1)
+
+
+def _last_words(candidates: dict[Name, Any]) -> int:
+    texts = (chat_text(each) if is_chat(each) else str(each) for each in candidates.values())
+    return key_of(*("".join(text.split()[-1:]) for text in texts))
 
 
 def _swapped(question: Question) -> Question:

@@ -27,7 +27,7 @@ def overlap(stored: np.ndarray, logs: np.ndarray, incoming: np.ndarray) -> tuple
     """The rows that are surely stored, and how many more may be. `logs` [S] group the stored."""
     if not np.isin(incoming, stored).any():
         return np.full(len(incoming), -1), 0
-    places = _runs(stored, logs, incoming)
+    places = runs(stored, logs, incoming)
     rows, rest = np.flatnonzero(places < 0), np.setdiff1d(np.arange(len(stored)), places)
     found = paired(stored[rest], incoming[rows])
     if (equal := found >= 0).any() and not _beyond_chance(stored[rest], incoming[rows], found):
@@ -59,7 +59,7 @@ def _surprise(stored: np.ndarray, incoming: np.ndarray) -> np.ndarray:
     return -np.log(shares) * np.append(True, stored[1:] != stored[:-1])[: len(stored)]
 
 
-def _runs(stored: np.ndarray, logs: np.ndarray, incoming: np.ndarray) -> np.ndarray:
+def runs(stored: np.ndarray, logs: np.ndarray, incoming: np.ndarray) -> np.ndarray:
     """Where the log is a stretch of the stored rows, or holds what earlier logs added, in order."""
     places, surprise = np.full(len(incoming), -1), _surprise(stored, incoming)
     needed, width = _EVIDENCE + np.log(len(stored) + len(incoming)), incoming.itemsize

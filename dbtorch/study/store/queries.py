@@ -9,7 +9,7 @@ import numpy as np
 
 from dbtorch.core.names import replace_surrogates
 from dbtorch.study.questions import Question
-from dbtorch.study.records import Duel
+from dbtorch.study.records import Duel, Name
 from dbtorch.study.store import database
 from dbtorch.study.store.rows import (
     VECTOR,
@@ -171,6 +171,12 @@ def pending_entries(store: Store, rater: str | None) -> list[LogEntry]:
 def known_duels(store: Store) -> Iterator[KnownDuel]:
     columns = "duels.number, id, time, vote_id, first, second, key"
     return map(KnownDuel._make, _scan(store, columns, _ASKED))
+
+
+def imported_candidates(store: Store) -> dict[int, dict[Name, Any]]:
+    """By the duel's number."""
+    rows = _scan(store, f"duels.number, {_QUESTION}", _ASKED, "imported")
+    return {number: store.question(stored, []).candidates or {} for number, *stored in rows}
 
 
 # Samples
