@@ -1,6 +1,7 @@
-"""Rules about the package's source: no import circles, and private names stay in their package."""
+"""Rules about the package's source: no import circles, and each concern stays in its package."""
 
 import ast
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -99,6 +100,24 @@ def test_no_package_uses_anothers_private_names():
     modules = read_modules()
     del modules["dbtorch.core.compiling"]  # it extends numba's cache, so numba's version is capped
     assert foreign_private_uses(modules) == []
+
+
+def modules_with(pattern):
+    modules = read_modules().items()
+    return {name for name, tree in modules if re.search(pattern, ast.unparse(tree))}
+
+
+def test_all_sql_is_in_the_store():
+    found = modules_with(r"\b(SELECT|INSERT|UPDATE|WHERE|JOIN|PRAGMA|sqlite3)\b")
+    packages = {name.rpartition(".")[0] for name in found}
+    assert packages - {"dbtorch.data.text"} == {"dbtorch.study.store"}  # that caches embeddings
+
+
+def test_only_the_engines_know_the_kinds_of_study():
+    found = modules_with(
+        r"SpaceEngine|SpaceFitter|LearnerEngine|\['space'\] (and|or|else)|if \S*config\.space"
+    )
+    assert {name.rpartition(".")[0] for name in found} == {"dbtorch.study.engines"}
 
 
 def test_lazy_imports_and_those_for_types_make_circles():

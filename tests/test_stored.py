@@ -137,7 +137,7 @@ def test_a_space_predicts_the_same_and_goes_on(tmp_path, monkeypatch, archive, n
 
 def test_each_format_has_checkpoints_to_go_on_from():
     stopped = [file for file in ARCHIVES if b"checkpoints/seed-1.npz" in file.read_bytes()]
-    assert {int(file.stem.split("-")[1]) for file in stopped} >= set(range(1, storage.FORMAT))
+    assert {int(file.stem.split("-")[1]) for file in stopped} >= set(range(1, storage.FORMAT + 1))
 
 
 @pytest.mark.parametrize(

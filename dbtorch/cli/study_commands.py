@@ -96,7 +96,7 @@ def ask(
     kind = (study := _open(path, net)).describe()
     check_table_destination(out, overwrite, path.expanduser(), prompts)
     if prompts is not None and (count is None or kind["goal"]["name"] != "serve"):
-        asked = Prompts.read(prompts, kind, context, candidates, least=1 + kind["distinct"])
+        asked = Prompts.read(prompts, study, context, candidates, least=1 + kind["distinct"])
     elif count is None or prompts or kind["context"] or context or candidates:
         raise DbtorchError(
             "Give either a file of prompts or, for a study with no context, --count N."
@@ -186,9 +186,9 @@ def recommend(
     study = _open(path, net)
     if out:
         check_table_destination(out, overwrite, path.expanduser(), prompts)
-    kinds = (kind := study.describe())["context"]
+    kinds = study.describe()["context"]
     if prompts is not None and prompt is None:
-        asked = Prompts.read(prompts, kind, None, candidates, least=1)
+        asked = Prompts.read(prompts, study, None, candidates, least=1)
     elif prompts or candidates or len(kinds or ()) > (prompt is not None):
         raise DbtorchError("Give either a file of prompts or, for a one-column context, --prompt.")
     else:
@@ -253,6 +253,6 @@ def serve(
         raise DbtorchError("--context and --candidates name columns of --prompts. Give that too.")
     asked = None
     if prompts is not None:
-        asked = Prompts.read(prompts, kind, context, candidates, least=1 + kind["distinct"])
+        asked = Prompts.read(prompts, study, context, candidates, least=1 + kind["distinct"])
     display = server.Display(images, markdown=not plain, show_names=show_names)
     server.serve(study, auth, server.Assignments(study, display, asked, count))

@@ -232,7 +232,7 @@ def test_the_docs_examples(tmp_path, path, client, monkeypatch):
     (file := tmp_path / "prompts.csv").write_text(table)
     assert main(setup.splitlines()[0].split()[1:]) == 0
     study = Study.open(path)
-    api = client(Prompts.read(file, study.describe(), None, None, 2))
+    api = client(Prompts.read(file, study, None, None, 2))
     assert "What is 2 + 2?" in api.post("/ballots/next", json={"rater": "ann"}).json()["html"]
     subprocess.run(["sh", "-ec", calls.replace("8000", str(api.base_url.port))], check=True)
     exec(judge.replace("8000", str(api.base_url.port)), {})

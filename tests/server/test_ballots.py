@@ -21,7 +21,7 @@ def vote(api, ballot, choice="left", rater="ann"):
 
 def prompts_of(study, file, candidates=None, **columns):
     pd.DataFrame(columns).to_csv(file, index=False)
-    return Prompts.read(file, study.describe(), None, candidates, 2)
+    return Prompts.read(file, study, None, candidates, 2)
 
 
 def test_a_sheets_duels_are_served_to_every_rater_with_no_name_in_sight(

@@ -221,7 +221,7 @@ def test_a_file_of_prompts_stays_whole_through_a_sheet(tmp_path, new_study, json
     study, sheet = new_study(), tmp_path / "sheet.jsonl"
     sides = {"x": " 4\n", "y": [turn("assistant", "5 ")]}
     path = jsonl({"system": "Shout. ", "prompt": "2 + 2 =\n", "tools": TOOLS, **sides})
-    prompts = Prompts.read(path, study.describe(), None, ["x", "y"], 2)
+    prompts = Prompts.read(path, study, None, ["x", "y"], 2)
     (duel,) = ask_into_sheet(study, prompts, None, sheet, hide_names=False)
     row = json.loads(sheet.read_text())
     assert (row["prompt"], row["first_text"]) == ("2 + 2 =\n", sides[duel.first])

@@ -16,6 +16,7 @@ from dbtorch.data.io.reading import read_table
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.pairs import read_requests
 from dbtorch.errors import DbtorchError, warn
+from dbtorch.study.engines.base import Offers
 from dbtorch.study.io.incoming import chosen_kinds
 from dbtorch.study.io.prompt_columns import default_kinds, placed
 from dbtorch.study.io.tables import (
@@ -24,6 +25,7 @@ from dbtorch.study.io.tables import (
     users_column,
     values_in,
 )
+from dbtorch.study.study import Study, engine_of
 
 Row = dict[str, Any]
 
@@ -47,16 +49,17 @@ class Prompts:
     def read(
         cls,
         path: Path,
-        study: Mapping[str, Any],
+        study: Study,
         context: Sequence[str] | None,
         candidates: Sequence[str] | None,
         least: int,
     ) -> "Prompts":
-        """`study` is its description. Each row that has responses must have at least `least`."""
-        arms, kinds = study["arms"], chosen_kinds(study["context"], context)
+        """Each row that has responses must have at least `least`."""
+        described = study.describe()
+        arms, kinds = described["arms"], chosen_kinds(described["context"], context)
         table = _read_prompts(path, [*PROMPT_OR_TEXT_COLUMNS, *(kinds or ()), *arms])
         columns = {}
-        if candidates or not study["space"]:
+        if candidates or not engine_of(study).makes_candidates(Offers(None)):
             columns = _candidate_columns(table, arms, candidates) or _arm_columns(table, arms)
         others = [column for column in table.columns if column not in columns.values()]
         texts = {column: values_in(table, column, "text") for column in others}
