@@ -137,6 +137,22 @@ def test_raters_under_one_id_share_a_duel(path):
     assert study.status()["answers_by_rater"] == {"al": 10, "bo": 10}
 
 
+def test_a_log_may_gain_or_lose_its_raters(path):
+    study, log = Study.create(path), make_log(10, ids=True)
+    steps = [log[:6], log.assign(worker="al"), log]
+    assert [study.import_votes(step) for step in steps] == [6, 4, 0]
+    assert study.export().rater.tolist() == ["al"] * 10
+
+
+def test_an_id_that_unanimous_votes_share_is_refused(path):
+    log = make_log(40, times=True).assign(model_a="a", model_b="b", winner="model_a")
+    with pytest.raises(DbtorchError, match="come again"):
+        (study := Study.create(path)).import_votes(log.assign(id=log.index // 4))
+    study.import_votes(log[:20].assign(id=range(20)))
+    with pytest.raises(DbtorchError, match="come again"):
+        study.import_votes(log[20:].assign(id=range(20)))
+
+
 def test_two_columns_of_raters_need_a_choice(path):
     log = make_log(6).assign(judge=list("xxxyyy"), user_id=list("pqpqpq"))
     with pytest.raises(DbtorchError, match="`rater`"):

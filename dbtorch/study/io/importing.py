@@ -52,10 +52,8 @@ def _try_import(fitter: Fitter, votes: Incoming, identity: Identity) -> Imported
     # A retracted vote stays out, unless it has another verdict now.
     revived = changed[matching.stored.retracted.to_numpy()[changed.place]]
     rows.loc[revived.index, "duel"] = matching.stored.duel.to_numpy()[revived.place]
-    new, changed = (
-        rows[(rows.place < 0) | rows.index.isin(revived.index)],
-        changed.drop(revived.index),
-    )
+    new = rows[(rows.place < 0) | rows.index.isin(revived.index)]
+    changed = changed.drop(revived.index)
     counts = Imported(len(new), len(votes) - len(new) - len(changed), len(changed))
     if not (len(new) or len(changed) or rows.unnamed.any()):
         return counts
@@ -73,6 +71,8 @@ def _try_import(fitter: Fitter, votes: Incoming, identity: Identity) -> Imported
         now = transaction.snapshot()
         if (now.encoding, now.arms, transaction.logs()) != (snapshot.encoding, snapshot.arms, logs):
             return None
+        if now.last_answer != snapshot.last_answer and new.duel.any():
+            return None  # a rater may have answered one of those duels
         if encoded.change:
             encoded.change.store(transaction)
         if strangers and not snapshot.arms:
@@ -171,17 +171,9 @@ def _add_duels(
     start = transaction.last("duels") + 1
 
     def duels() -> Iterator[DuelRow]:
-        cells = (
-            rows.index,
-            question_of.tolist(),
-            rows["first"],
-            rows.second,
-            rows.vote_id,
-            _times(rows),
-        )
-        for number, (row, place, *sides, vote_id, time) in enumerate(
-            zip(*cells, strict=True), start
-        ):
+        columns = (rows[name] for name in ("first", "second", "vote_id"))
+        cells = zip(rows.index, question_of.tolist(), *columns, _times(rows), strict=True)
+        for number, (row, place, *sides, vote_id, time) in enumerate(cells, start):
             drawn, actions = votes.drawn[row] if votes.drawn else Drawn(), None
             if encoded.candidates is not None:
                 pair = list(map(encoded.questions[place].names.index, sides))
@@ -210,7 +202,7 @@ def _update_known(
 ) -> None:
     numbers, imported = matching.stored.number.to_numpy(), matching.stored.imported.to_numpy()
     cells = (changed[name].tolist() for name in ("outcome", "weight", "row_key"))
-    transaction.correct(zip(*cells, numbers[changed.place].tolist(), strict=True))
+    transaction.correct(zip(*cells, _times(changed), numbers[changed.place].tolist(), strict=True))
     rows = matching.rows[matching.rows.unnamed]
     rows = rows[imported[rows.place]]
     known_by = rows.row_key.tolist(), _times(rows), rows.rater, rows.vote_id

@@ -91,9 +91,9 @@ class Matching:
         if named.vote_id.is_unique:
             return rows[(rows.vote_id != "") | ~self._identity.repeats].copy()
         named = named.iloc[np.argsort(self._identity.seconds[named.index], kind="stable")]
-        verdicts = named.drop_duplicates(["vote_id", "rater", "outcome", "weight"], keep="last")
-        latest = verdicts.drop_duplicates(["vote_id", "rater"], keep="last")
-        self._check_corrections(len(verdicts) - len(latest), len(latest))
+        distinct = named.drop_duplicates(["vote_id", "rater", "row_key"], keep="last")
+        latest = distinct.drop_duplicates(["vote_id", "rater"], keep="last")
+        self._check_corrections(len(distinct) - len(latest), len(latest))
         others = rows[(rows.vote_id == "") & ~self._identity.repeats]
         return pd.concat([latest, others]).sort_index()
 
@@ -102,7 +102,7 @@ class Matching:
         if self._identity.id_is_guessed and changed > max(1, among / 10):
             raise DbtorchError(
                 f"{self._votes.table.source}: {changed:,} of {among:,} ids in "
-                f"{self._identity.id_column!r} come with another verdict than before. If those are "
+                f"{self._identity.id_column!r} come again with other cells. If those are "
                 f"corrections, give id={self._identity.id_column!r}. Otherwise: {_CHOICES}"
             )
 
@@ -138,7 +138,22 @@ class Matching:
         pairs = self.rows.loc[rows.index, ["duel", "rater"]]
         places = pairs.merge(answers.assign(at=answers.index), how="left")["at"]
         self.rows.loc[rows.index, "place"] = places.fillna(-1).to_numpy(np.int64)
-        self._check_corrections(len(self.changed()), int(places.notna().sum()))
+        self._match_blank_raters()
+        known = self.rows[self.rows.place >= 0]
+        stored = self.stored.iloc[known.place].set_axis(known.index)
+        is_later = stored.timed & known.time.notna() & (stored.time != known.time)
+        self._check_corrections(len(self.changed().index.union(known.index[is_later])), len(known))
+
+    def _match_blank_raters(self) -> None:
+        """A log may have gained or lost its column of raters."""
+        rows = self.rows[self.rows.duel > 0].drop_duplicates("duel", keep=False)
+        if (rows := rows[rows.place < 0]).empty:
+            return
+        stored = self.stored.drop_duplicates("duel", keep=False)
+        stored = stored[stored.imported & (stored.layout != self._identity.layout)]
+        places = pd.Index(stored.duel).get_indexer(pd.Index(rows.duel))
+        is_blank = np.append(stored.rater == "", False)[places] | (rows.rater == "").to_numpy()
+        self._note(rows, stored, np.where(is_blank, places, -1), True)
 
     def _compare(self, rows: pd.DataFrame, duels: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Whether each row has its stored duel's sides in their order, or in the other."""

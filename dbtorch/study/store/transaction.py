@@ -239,10 +239,10 @@ class Transaction:
         self._execute("INSERT INTO logs (layout, timed) VALUES (?, ?)", log)
         return self.last("logs")
 
-    def correct(self, rows: Iterable[tuple[float, float, int, int]]) -> None:
-        """Each is an outcome, a weight and a row key, and the number of the answer to get them."""
-        query = "UPDATE answers SET outcome = ?, weight = ?, row_key = ? WHERE number = ?"
-        self._execute_many(query, rows)
+    def correct(self, rows: Iterable[tuple[float, float, int, int | None, int]]) -> None:
+        """Each is an outcome, a weight, a row key and any time, and then the answer's number."""
+        cells = "outcome = ?, weight = ?, row_key = ?, time = coalesce(?, time)"
+        self._execute_many(f"UPDATE answers SET {cells} WHERE number = ?", rows)
 
     def identify(self, log: int, rows: Sequence[tuple[int, int, int | None, str, str]]) -> None:
         """Each is an imported answer's number, and the row key, time, rater and id from `log`."""
