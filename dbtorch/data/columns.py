@@ -245,6 +245,11 @@ def is_prose_so_far(counts: pd.Series) -> bool:
     return is_prose(counts) and not (recurring or are_ids)
 
 
+def are_phrases(counts: pd.Series) -> bool:
+    """As `is_prose`, whether or not the values repeat."""
+    return _mean_words(counts) >= 3 or _is_long(counts)
+
+
 def is_named_as_text(column: str) -> bool:
     return any(word in TEXT_WORDS for word in words_in(column)[-1:])
 

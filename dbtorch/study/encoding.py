@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dbtorch.core.contexts import ContextSpec, flatten
+from dbtorch.data.columns import are_phrases, is_prose_so_far
 from dbtorch.data.text.chats import is_chat
 from dbtorch.data.text.embedders import pinned
 from dbtorch.data.text.tokens import Tokenizer
@@ -75,14 +76,15 @@ class Encoding:
     ) -> "Encoding":
         """With the kinds that all the study's `contexts` show, which are in `repeats` duels each.
 
-        For a model that needs a `fixed_width`, categories are hashed signs and a text stays one.
+        For a model that needs a `fixed_width`, categories are hashed signs, and how often values
+        repeat changes no kind.
         """
         rows = [as_columns(context, list(self.columns)) for context in contexts]
-        columns = dict(self.columns)
+        columns, is_prose = dict(self.columns), are_phrases if fixed_width else is_prose_so_far
         for name, column in self.columns.items():
             values, kind = [row[name] for row in rows], column.kind
             if column.guessed and not (fixed_width and kind == "text"):
-                kind = guess_kind(name, values, repeats, kind)
+                kind = guess_kind(name, values, repeats, kind, is_prose)
             if kind == UNKNOWN and fixed_width:
                 kind = "category"
             if kind != column.kind or not column.dim:

@@ -1,13 +1,13 @@
 """The kind of a study's context column, from the JSON values that it has had so far."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
 
 from dbtorch.core.names import caseless, is_id
-from dbtorch.data.columns import MAX_CATEGORIES, is_named_as_text, is_prose_so_far
+from dbtorch.data.columns import MAX_CATEGORIES, is_named_as_text
 from dbtorch.data.text.chats import is_chat
 
 # The kind of a column that has had only blanks.
@@ -16,7 +16,13 @@ UNKNOWN = "auto"
 LARGEST = 1e30
 
 
-def guess_kind(name: str, values: Sequence[Any], repeats: Sequence[int], earlier: str) -> str:
+def guess_kind(
+    name: str,
+    values: Sequence[Any],
+    repeats: Sequence[int],
+    earlier: str,
+    is_prose: Callable[[pd.Series], bool],
+) -> str:
     """For `values` that are in `repeats` duels each.
 
     Where no kind suits them all, the `earlier` one stays, and refuses those that it can't take.
@@ -30,7 +36,9 @@ def guess_kind(name: str, values: Sequence[Any], repeats: Sequence[int], earlier
             return "vector"
         if any(map(is_chat, given)) and earlier != "vector":
             return "text"
-        return "vector" if earlier == UNKNOWN and isinstance(given[0], list) else _or_label(earlier)
+        if earlier != UNKNOWN:
+            return earlier
+        return "vector" if isinstance(given[0], list) else "category"
     numbers = sum(not isinstance(value, str) for value in given)
     if is_named_as_text(name) and (numbers < len(given) or earlier == "text"):
         return "text"
@@ -45,19 +53,14 @@ def guess_kind(name: str, values: Sequence[Any], repeats: Sequence[int], earlier
         has_fractions = any("." in value for value in counts.index)
         is_amount = numbers or (has_fractions and len(counts) > MAX_CATEGORIES)
         return "number" if is_amount else "category"
-    kind = "text" if is_prose_so_far(counts) else "category"
     # Numbers with a typing error, or else categories such as 1, 2 and 3+: only the user knows.
     if earlier in (UNKNOWN, "number") and numbers > len(given) / 2:
         return "number"
     if earlier == "number":
         words = counts[[as_number(value) is None for value in counts.index]]
-        is_text = words.sum() >= counts.sum() / 2 and is_prose_so_far(words)
+        is_text = words.sum() >= counts.sum() / 2 and is_prose(words)
         return "text" if is_text else "number"
-    return kind
-
-
-def _or_label(kind: str) -> str:
-    return "category" if kind == UNKNOWN else kind
+    return "text" if is_prose(counts) else "category"
 
 
 def is_blank(value: Any) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from torch import nn
 
 import dbtorch
-from dbtorch import DbtorchWarning, Study
+from dbtorch import DbtorchError, DbtorchWarning, Study
 from dbtorch.study import columns
 
 ARMS = ["ada", "bob", "cy"]
@@ -115,8 +115,11 @@ def test_beyond_the_limit_the_commonest_keep_their_codes(study, monkeypatch):
 
 
 def test_a_network_of_the_users_keeps_its_width(path):
-    study = Study.create(path, ARMS, model=nn.Linear(columns.HASHED_SIGNS, 3))
+    study = Study.create(path, ARMS, model=nn.Linear(columns.HASHED_SIGNS, 3), text="hashed")
     study.import_votes(
         log_of(best := {"law": "ada", "code": "bob", "art": "cy"}, 40), context="topic"
     )
     assert served_rightly(study, best) == 1
+    study.ask_many([{"topic": as_word(number)} for number in range(300)])
+    with pytest.raises(DbtorchError, match="context={'topic': 'text'}"):
+        study.ask_many([{"topic": f"Write a poem of {number} lines"} for number in range(900)])

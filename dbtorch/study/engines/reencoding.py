@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dbtorch.errors import DbtorchError
 from dbtorch.study.encoding import Encoding, EncodingChanged
 from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.store import queries
@@ -44,6 +45,7 @@ class Reencoding:
         counts = [*(each.duels for each in stored), *repeats]
         if (encoding := fitter.revised(before, [*earlier, *contexts], counts)) == before:
             return cls(fitter, before, before)
+        _check(fitter, before, encoding)
         vectors = zip(stored, fitter.vectors(earlier, encoding), strict=True)
         return cls(fitter, before, encoding, {each.question: vector for each, vector in vectors})
 
@@ -58,6 +60,20 @@ class Reencoding:
             meanwhile = transaction.contexts_after(max(self.features, default=0))
             vectors = self.fitter.vectors(list(meanwhile.values()), self.encoding)
             transaction.set_features(self.features | dict(zip(meanwhile, vectors, strict=True)))
+
+
+def _check(fitter: Fitter, before: Encoding, after: Encoding) -> None:
+    """The user's own network may take only the width that it has had."""
+    try:
+        fitter.check(after, len(fitter.store.snapshot().arms))
+    except DbtorchError as error:
+        kinds = {name: column.kind for name, column in after.columns.items()}
+        changed = [name for name in kinds if kinds[name] != before.columns[name].kind]
+        raise DbtorchError(
+            f"The values of {changed} show another kind than was guessed, which doesn't suit the "
+            f"model. {error} Start a study with the kinds declared, as in context={kinds}, and "
+            "import this one's export."
+        ) from None
 
 
 def _is_due(fitter: Fitter, added: int) -> bool:
