@@ -83,7 +83,7 @@ class Encoding:
         columns, is_prose = dict(self.columns), are_phrases if fixed_width else is_prose_so_far
         for name, column in self.columns.items():
             values, kind = [row[name] for row in rows], column.kind
-            if column.guessed and not (fixed_width and kind == "text"):
+            if column.guessed and not (kind == "text" and (fixed_width or self.tokenizer)):
                 kind = guess_kind(name, values, repeats, kind, is_prose)
             if kind == UNKNOWN and fixed_width:
                 kind = "category"
@@ -92,11 +92,13 @@ class Encoding:
                 columns[name] = replace(made, guessed=column.guessed)
         if columns == self.columns:
             return self
+        reader = self.tokenizer or tokenizer()
         if all(column.kind != "text" for column in columns.values()):
-            return replace(self, columns=columns, tokenizer=None)
-        return replace(
-            self, columns=columns, text=pinned(self.text), tokenizer=self.tokenizer or tokenizer()
-        )
+            if reader is None:
+                return replace(self, columns=columns)
+            name = _only_text(columns)
+            columns[name] = replace(Column.of("text", name, [], self.text), guessed=True)
+        return replace(self, columns=columns, text=pinned(self.text), tokenizer=reader)
 
     @property
     def is_settled(self) -> bool:
@@ -202,6 +204,21 @@ class Encoding:
         if self.space:
             return Space.from_state(self.space).points_of(candidates)
         return self.candidate.encode(candidates, "a candidate", self.text)
+
+
+def _only_text(columns: Mapping[str, Column]) -> str:
+    """The column for a model that reads texts itself, where none has shown a text yet."""
+    names = [
+        name
+        for name, column in columns.items()
+        if column.guessed and column.kind in (UNKNOWN, "category")
+    ]
+    if len(names) != 1:
+        raise DbtorchError(
+            f"The model reads text, and none of the columns {list(columns)} is known to hold any. "
+            "Create the study with their kinds, as in context={'prompt': 'text'}."
+        )
+    return names[0]
 
 
 def _names_in(context: Any) -> list[str]:

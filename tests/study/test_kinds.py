@@ -194,3 +194,14 @@ def test_a_space_goes_on_after_a_change(path):
         study.tell(duel.id, max("AB", key=lambda side: duel.candidates[side]["x"]))
     assert kinds(study) == {"note": "text"}
     assert study.best({"note": NOTES[0]})["x"] > 0.5
+
+
+def test_a_model_that_reads_text_takes_the_only_column_that_may_hold_it(path):
+    pytest.importorskip("transformers")
+    model = {"name": "pretrained", "frozen": True, "length": 8}
+    study = Study.create(path, ["a", "b"], model=model, text="hashed")
+    with pytest.raises(DbtorchError, match="context="):
+        study.ask({"note": "hi", "topic": "law"})
+    study.ask({"note": "hi", "size": 1})
+    study.ask_many([{"note": "hi", "size": 2}] * 20)
+    assert kinds(study) == {"note": "text", "size": "number"}
