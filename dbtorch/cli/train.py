@@ -50,10 +50,12 @@ def main(arguments: Sequence[str]) -> None:
     if {"-m", "--multirun"} & set(arguments):
         # Rounding depends on the number of threads, so jobs get one under every launcher.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
-    elif "resume=true" in map(str.lower, arguments) and not re.search(
-        r"(out|run\.dir)=", " ".join(arguments)
-    ):
-        raise DbtorchError("resume=true needs the folder to resume: add out=DIR.")
+    elif "resume=true" in map(str.lower, arguments):
+        if not re.search(r"(out|run\.dir)=", " ".join(arguments)):
+            raise DbtorchError("resume=true needs the folder to resume: add out=DIR.")
+        if not any(argument.startswith("env=") for argument in arguments):
+            # Hydra would look for these keys in the default environment, not in the stored one.
+            arguments = [re.sub(r"^env\.(?=\w+=)", "++env.", argument) for argument in arguments]
     flags = {argument.partition("=")[0] for argument in arguments}
     if flags & {"--config-path", "-cp"} and not flags & {"--config-dir", "-cd"}:
         arguments += ["--config-dir", str(CONF)]  # so that the built-in choices stay in reach

@@ -16,10 +16,11 @@ def as_released(folder, first=False, rate=0.01):
     provenance = config.pop("provenance")
     for key, name in provenance["requested"].items():
         config[key.split(".")[0]][key.split(".")[1]] = name
-    config["trainer"]["learning_rate"] = config["trainer"]["learning_rate"] or rate
+    if "trainer" in config:
+        config["trainer"]["learning_rate"] = config["trainer"]["learning_rate"] or rate
     config["logger"]["project"] = "dbtorch"
     for group, key in [("model", "dropout"), ("env", "weight"), *[("logger", "tags")] * first]:
-        if not config[group].get(key):
+        if group in config and not config[group].get(key):
             config[group].pop(key, None)
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     options = config["env"] | {key[4:]: value for key, value in provenance["files"].items()}

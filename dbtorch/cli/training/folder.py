@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +12,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dbtorch import storage
-from dbtorch.cli.training.matching import conflict, contradiction
+from dbtorch.cli.training import readings
+from dbtorch.cli.training.matching import conflict, contradiction, with_values
 from dbtorch.errors import DbtorchError
+from dbtorch.loop import Simulation
 from dbtorch.policy import POLICY_FILE
 from dbtorch.storage.runs import CONFIG_FILE, StoredConfig
 
@@ -54,12 +56,18 @@ class RunFolder:
 
     @contextmanager
     def claimed(
-        self, job: StoredConfig, resume: bool, overwrite: bool, wait: bool
+        self,
+        job: StoredConfig,
+        resume: bool,
+        overwrite: bool,
+        wait: bool,
+        simulation: Callable[[int], Simulation],
     ) -> Iterator[None]:
         """Lock the folder, and begin, resume or replace the run in it.
 
         An earlier run is refused unless `resume` or `overwrite` says what to do with it. If another
-        process has the lock, `wait` waits for it instead of refusing.
+        process has the lock, `wait` waits for it instead of refusing. `simulation` begins one of
+        the job's seeds.
         """
         self.create()
         self._refuse_foreign_files()
@@ -73,7 +81,7 @@ class RunFolder:
             if overwrite and not self.cleared_before_requeue():
                 self._start_afresh(job)
             elif not self.begin(job):
-                self._resume(job, allowed=resume or overwrite)
+                self._resume(job, simulation, allowed=resume or overwrite)
             yield
 
     def _refuse_foreign_files(self) -> None:
@@ -109,23 +117,48 @@ class RunFolder:
             restarts = os.environ.get("SLURM_RESTART_COUNT", 0)
             storage.write_text(self.path / _CLEARED_BY, f"{slurm_job} {restarts}")
 
-    def _resume(self, job: StoredConfig, allowed: bool) -> None:
+    def _resume(
+        self, job: StoredConfig, simulation: Callable[[int], Simulation], allowed: bool
+    ) -> None:
         if not allowed:
             raise DbtorchError(
                 f"{self.path} already holds a run. Choose another out=, or add resume=true to go "
                 "on with it, or overwrite=true to replace it."
             )
-        stored = self.config()
+        stored, is_finished = self.config(), (self.path / "summary.json").exists()
+        added = {} if is_finished else readings.added_options(stored, job)
+        given = list(dict.fromkeys([*stored.given, *added]))
+        stored = replace(stored, config=with_values(stored.config, added), given=given)
         if key := conflict(stored, job):
             raise contradiction(self.path, key, stored.get(key), job.get(key))
         if not stored.read_same_files(job):
             raise self._other_data()
-        if stored.files is None and not (self.path / "summary.json").exists():
+        if added and not self._had_reading(job, added, simulation):
+            options = " ".join(f"{key}={value}" for key, value in added.items())
+            raise DbtorchError(
+                f"{self.path} holds a run on other data: it read {job.get('env.path')} otherwise "
+                f"than {options} does. It was left as it was. Resume it with another reading, or "
+                "choose another out=."
+            )
+        if stored.files is None and not is_finished:
             # What was worked out from its checkpoints is stored, since they will be replaced.
             requested = {k: v for k, v in stored.requested.items() if v != job.get(k)}
             instance = stored.instance or job.instance
             known = replace(job, given=stored.given, requested=job.requested | requested)
             replace(known, instance=instance).write(self.path)
+
+    def _had_reading(
+        self, job: StoredConfig, added: storage.State, simulation: Callable[[int], Simulation]
+    ) -> bool:
+        seeds = range(job.get("seed"), job.get("seed") + job.get("seeds"))
+        begun = readings.latest((seed, self.checkpoint(seed)) for seed in seeds)
+        if begun is None:
+            return True
+        if added.get("env.lower_is_better") or added.keys() == {"env.lower_is_better"}:
+            # A run that set no direction let the higher score win.
+            return not added["env.lower_is_better"]
+        seed, saved = begun
+        return readings.leads_to(simulation(seed), saved)
 
     def _other_data(self) -> DbtorchError:
         return DbtorchError(

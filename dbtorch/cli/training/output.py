@@ -19,14 +19,16 @@ class Output:
     """The folder's files, the logger, the progress bar and the messages."""
 
     def __init__(self, plan: JobPlan, folder: RunFolder, in_sweep: bool) -> None:
-        self.config, self.stored = plan.config, plan.stored
+        self.config, self.stored, self.simulation = plan.config, plan.stored, plan.simulation
         self.folder, self.in_sweep = folder, in_sweep
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder, with the job's config in it."""
         resume = self.config.resume or self.in_sweep
-        with self.folder.claimed(self.stored, resume, self.config.overwrite, wait=self.in_sweep):
+        with self.folder.claimed(
+            self.stored, resume, self.config.overwrite, self.in_sweep, self.simulation
+        ):
             yield
 
     @contextmanager

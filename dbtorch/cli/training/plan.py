@@ -62,9 +62,13 @@ class JobPlan:
 
     def rehearse(self) -> None:
         """Raise whatever is wrong with the config, before a file is written or removed."""
+        self.simulation(self.config.seed)
+
+    def simulation(self, seed: int) -> Simulation:
+        """A seed at its first round, with a learner of its own."""
         config = self.config
         learner = config.make_learner(Path(config.out, "lightning"))
-        Simulation(self.env, learner, self.horizon, config.seed, config.make_policies())
+        return Simulation(self.env, learner, self.horizon, seed, config.make_policies())
 
 
 def placed_together(
