@@ -224,6 +224,14 @@ def test_a_log_that_gains_columns_is_still_known(path):
     assert counts(study.import_votes(flipped(log, [25]))) == (0, 49, 1)
 
 
+def test_a_log_whose_times_a_spreadsheet_wrote_anew_is_still_known(path):
+    study, log = Study.create(path), make_log(50, times=True)
+    study.import_votes(log[:30])
+    for size, form in [(40, "%d/%m/%Y %H:%M"), (50, "%d.%m.%Y %H:%M:%S")]:
+        again = log[:size].assign(created_at=log.created_at[:size].dt.strftime(form))
+        assert study.import_votes(again) == 10
+
+
 def test_a_retracted_vote_stays_out(path):
     study, log = Study.create(path), make_log(20, ids=True)
     study.import_votes(log[:10])

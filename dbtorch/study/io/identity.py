@@ -48,13 +48,16 @@ class Identity:
             for name in table.columns
             if not (_ROW_NUMBER.fullmatch(keyword(name)) and table.numeric_share(name) == 1)
         }
-        seconds, clock = np.full(len(table), np.nan), None
+        seconds, clock, forms = np.full(len(table), np.nan), None, []
         for name in reversed(_time_columns(table)):
             times, times_of_day = _times(table, name)
             if not np.isnan(times).all():
                 seconds, known = times, ~np.isnan(times)
                 spelled = pd.Series(np.round(times[known] * 1e6).astype(np.int64)).astype(str)
                 cells[keyword(name)][known] = spelled.to_numpy(object)
+            else:
+                # Times that a spreadsheet has written anew make another layout, not other votes.
+                forms.append(re.sub(r"\w|\s", "", max(table.texts(name), key=len)))
             clock = keyword(name) if times_of_day else clock
         shares = _parts(votes)
         ids = np.full(len(table), "", object) if ids is None else ids
@@ -68,9 +71,8 @@ class Identity:
             has_clock, repeats = _by_time(keys, cells.pop(clock), list(cells.values()))
         guessed = id is None and votes.ids is None
         raters = _raters(table, free, rater)
-        return cls(
-            rule, column, guessed, ids, raters, seconds, has_clock, repeats, keys, key_of(*names)
-        )
+        layout = key_of(*names, *forms)
+        return cls(rule, column, guessed, ids, raters, seconds, has_clock, repeats, keys, layout)
 
 
 def _parts(votes: Incoming) -> np.ndarray:
