@@ -107,6 +107,8 @@ def test_a_study_recommends_the_same_and_goes_on(tmp_path, monkeypatch, archive,
     study.policy().save("policy")
     settings, form, model = migrated_parts(path)
     written = storage.load(Path("policy/policy.npz"))
+    # A model may have an encoding of its own, with its categories' codes.
+    form = model.pop("encoding", None) or form
     assert keys(model) == keys({key: written[key] for key in model})
     assert keys(form) == keys(written["encoder"]["form"])
     assert keys(settings["learner"]) == keys(written["learner"])
