@@ -1,6 +1,6 @@
 """Logs of votes: two arms and a verdict in each row."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,6 +53,16 @@ class Votes:
         return replace(self, arms=arms, first=places[self.first], second=places[self.second])
 
 
+def read_vote_table(
+    source: Source | Table, named: Iterable[object], also: Sequence[tuple[str, str]] = ()
+) -> Table:
+    """The table below any title. Its header has usual sides, those `also`, or columns `named`."""
+    # Names such as `a` and `1` are as likely to be arms, so they don't mark the header.
+    pairs = [*SIDE_COLUMNS, *DECIDED_COLUMNS, *also]
+    usual = [name for pair in pairs for name in pair if len(name) > 1]
+    return read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
+
+
 def read_votes(
     source: Source | Table,
     columns: VoteColumns | None = None,
@@ -70,10 +80,7 @@ def read_votes(
     `join`, as by `join_by_id`.
     """
     columns = columns or VoteColumns()
-    # Names such as `a` and `1` are as likely to be arms, so they don't mark the header.
-    usual = [name for pair in SIDE_COLUMNS + DECIDED_COLUMNS for name in pair if len(name) > 1]
-    named = (columns.first, columns.second, columns.winner, columns.loser)
-    table = read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
+    table = read_vote_table(source, (columns.first, columns.second, columns.winner, columns.loser))
     table, filters = _filtered(table, columns.where, join, join_on)
     first, second, ordered = arm_columns(table, columns)
     names, sides = _read_arms(table, first, second)

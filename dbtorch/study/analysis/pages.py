@@ -7,7 +7,7 @@ from dbtorch.report.cost_figure import cost_figure
 from dbtorch.report.rank_page import rank_page
 from dbtorch.study.analysis.to_policy import Market
 from dbtorch.study.engines.fitting import Fitter
-from dbtorch.study.io.exporting import LENGTHS, VERDICTS, WEIGHT, log_frame
+from dbtorch.study.io.exporting import LENGTHS, WEIGHT, as_shares, log_frame
 
 Names = list[str]
 
@@ -17,7 +17,7 @@ def ranking_page(
 ) -> str:
     store = fitter.store
     log = log_frame(store).infer_objects()
-    log["winner"] = log.winner.replace({word: str(share) for share, word in VERDICTS.items()})
+    log["winner"] = as_shares(log.winner)
     sides: Any = {"first": "first", "second": "second", "winner": "winner", "outcomes": [1, 0]}
     # The page allows for what the study's model does.
     own, control = store.config.control, list(control)

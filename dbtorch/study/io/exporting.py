@@ -27,6 +27,11 @@ def text_cells(first: Any, second: Any) -> dict[str, Any]:
     return {"first_text": first, "second_text": second}
 
 
+def as_shares(winners: pd.Series) -> pd.Series:
+    """An export's `winner` column, with each word as the first side's share, in text."""
+    return winners.replace({word: str(share) for share, word in VERDICTS.items()})
+
+
 def log_frame(
     store: Store, pending: bool = False, rater: str | None = None, sides: SideCells = text_cells
 ) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from dbtorch.data.columns import exported_contexts
 from dbtorch.data.io.cells import whole_cells
 from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError
-from dbtorch.study.io.exporting import AVAILABLE, CANDIDATES, VERDICTS, VOTE_ID, WEIGHT
+from dbtorch.study.io.exporting import AVAILABLE, CANDIDATES, VOTE_ID, WEIGHT, as_shares
 from dbtorch.study.io.incoming import Drawn, Incoming, candidate_kind, chosen_kinds, given_options
 from dbtorch.study.io.tables import (
     as_responses,
@@ -92,15 +92,14 @@ def _contexts(table: Table, kinds: Mapping[str, str]) -> list[Any]:
     imported = np.isnan(table.numbers("probability"))
     return [
         None
-        if lacks and context and set(map(repr, context.values())) == {"None"}
+        if lacks and context and all(cell is None for cell in context.values())
         else plain_context(context)
         for context, lacks in zip(contexts, imported, strict=True)
     ]
 
 
 def _outcomes(table: Table) -> np.ndarray:
-    words = table.texts("winner").str.lower()
-    shares = words.replace({word: str(share) for share, word in VERDICTS.items()})
+    shares = as_shares(table.texts("winner").str.lower())
     outcomes = pd.to_numeric(shares, errors="coerce").to_numpy(float, na_value=np.nan)
     remedy = "For a sheet of pending duels, use `tell`."
     faulty = ~((outcomes >= 0) & (outcomes <= 1))

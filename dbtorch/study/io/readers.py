@@ -4,11 +4,12 @@ from typing import Any
 
 from dbtorch.config.options import checked_options
 from dbtorch.core.names import as_list
-from dbtorch.data.columns import DECIDED_COLUMNS, SIDE_COLUMNS, exported_contexts
+from dbtorch.data.columns import exported_contexts
 from dbtorch.data.io.joining import join_by_id
-from dbtorch.data.io.reading import Source, read_table
+from dbtorch.data.io.reading import Source
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.columns import VoteColumns
+from dbtorch.data.votes.log import read_vote_table
 from dbtorch.data.votes.responses import DECIDED_RESPONSES, SHOWN_RESPONSES, holds_responses
 from dbtorch.study.io.exports import is_export, read_export
 from dbtorch.study.io.incoming import Incoming, candidate_kind, counted_rows
@@ -19,10 +20,8 @@ from dbtorch.study.store.store import Store
 
 def open_votes(source: Source, options: dict[str, Any]) -> Table:
     """The whole table, below any title."""
-    pairs = SIDE_COLUMNS + DECIDED_COLUMNS + SHOWN_RESPONSES + DECIDED_RESPONSES
-    usual = [name for pair in pairs for name in pair if len(name) > 1]
     named = (options.get(key) for key in ("first", "second", "winner", "loser"))
-    return read_table(source, [*usual, *(name for name in named if isinstance(name, str))])
+    return read_vote_table(source, named, SHOWN_RESPONSES + DECIDED_RESPONSES)
 
 
 def read_incoming(table: Table, store: Store, context: Any, options: dict[str, Any]) -> Incoming:
