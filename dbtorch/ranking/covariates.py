@@ -1,7 +1,7 @@
 """What a log says of each vote besides its result: its clusters, its rater and its style."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from dbtorch.core.names import as_list, keyword
 from dbtorch.data.columns import ITEM_COLUMNS, RATER_COLUMNS
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.votes.log import Votes
+from dbtorch.data.votes.tallies import count_pairs
 from dbtorch.errors import DbtorchError, warn
 
 SIDE, BLANK = "side", "(blank)"
@@ -32,14 +33,25 @@ class Covariates:
     controls: dict[str, np.ndarray] = field(default_factory=dict)  # each favours `first` if > 0
     rater: np.ndarray | None = None  # into `raters`
     raters: Sequence[str] = ()
+    topic: np.ndarray | None = None  # codes of groups of votes, in which arms may truly differ
 
     def take(self, rows: np.ndarray) -> "Covariates":
         clusters, controls = (
             {name: values[rows] for name, values in part.items()}
             for part in (self.clusters, self.controls)
         )
-        rater = None if self.rater is None else self.rater[rows]
-        return Covariates(clusters, controls, rater, self.raters)
+        rater, topic = (None if each is None else each[rows] for each in (self.rater, self.topic))
+        return replace(self, clusters=clusters, controls=controls, rater=rater, topic=topic)
+
+
+def can_tell_side(votes: Votes) -> bool:
+    """Whether the votes can tell the effect of the side shown from the arms' strengths.
+
+    That takes a pair in both orders, and a win for each side: else the order may be the result.
+    """
+    shown = count_pairs(votes) > 0
+    each_side_won = (votes.outcome > 0.5).any() and (votes.outcome < 0.5).any()
+    return bool(votes.ordered and each_side_won and (shown & shown.T).any())
 
 
 def names_in(table: Table, option: Any) -> list[str]:

@@ -51,7 +51,7 @@ class Design:
     def gram(self, values: np.ndarray) -> np.ndarray:
         """The sum of row row^T, each times its value: [N] -> [P, P]."""
         gram, arms = np.zeros((self.width, self.width)), self.arms
-        edges = count_pairs(self.votes, values / self.votes.weight)
+        edges = count_pairs(self.votes, values / self.votes.weight).astype(float)
         edges += edges.T
         gram[:arms, :arms] = np.diag(edges.sum(1)) - edges
         for place, covariate in enumerate(self.covariates, arms):
@@ -60,12 +60,12 @@ class Design:
 
     def by_group(self, values: np.ndarray, groups: np.ndarray, power: int = 1) -> sparse.csr_array:
         """`summed` within each of G `groups` [N], with the entries raised to `power`: [G, P]."""
-        shape = (groups.max() + 1, self.arms)
+        shape = (groups.max(initial=0) + 1, self.arms)
         first, second = (
             sparse.csr_array((values, (groups, side)), shape)
             for side in (self.votes.first, self.votes.second)
         )
-        effects = [np.bincount(groups, values * each**power) for each in self.covariates]
+        effects = [np.bincount(groups, values * each**power, shape[0]) for each in self.covariates]
         rest = sparse.csr_array(np.reshape(effects, (len(effects), shape[0])).T)
         return sparse.hstack([first + (-1) ** power * second, rest], "csr")
 

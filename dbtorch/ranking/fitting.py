@@ -32,6 +32,10 @@ class RankingFit:
     def utilities(self) -> np.ndarray:
         return self.coefficients[: self.design.arms]
 
+    @property
+    def effects(self) -> np.ndarray:
+        return self.coefficients[self.design.arms :]
+
     def _reliability(self) -> np.ndarray:
         """The reliability of each vote's rater: [N]."""
         if self.reliabilities is None:
@@ -132,7 +136,7 @@ def _shrinkage(current: RankingFit, covariance: np.ndarray) -> np.ndarray:
     arms = current.design.arms
     noise = np.median(centred_variances(covariance, arms))
     # Noise alone gives squares as large as these in 1% of logs.
-    spread = noise * chdtri(arms - 1, 0.01) / max(arms - 1, 1)
+    spread = noise * chdtri(max(arms - 1, 1), 0.01) / max(arms - 1, 1)
     by_chance = np.append(np.full(arms, spread), covariance.diagonal()[arms:] * chdtri(1, 0.01))
     seen = np.append(np.full(arms, current.utilities.var()), current.coefficients[arms:] ** 2)
     return np.maximum(1 - by_chance / np.maximum(seen, 1e-300), 0)

@@ -43,26 +43,29 @@ def raters_of(
     return sorted(raters, key=lambda rater: (rater.reliability, rater.rater))
 
 
-def with_raters(
-    ranking: Ranking, table: Table, votes: Votes, covariates: Covariates, found: Reliabilities
-) -> Ranking:
-    """`ranking`, with the raters' reliabilities and how often they agree with each other."""
-    assert covariates.rater is not None
+def shared_prompts(covariates: Covariates) -> list[np.ndarray]:
+    """The clusters that hold several raters' votes, and so are prompts of some kind."""
     rater = covariates.rater
-    # A cluster that holds several raters' votes is a prompt of some kind.
-    prompts = [
+    assert rater is not None
+    return [
         codes
         for codes in covariates.clusters.values()
         if joint_codes([codes, rater]).max() > max(codes.max(), rater.max())
     ]
+
+
+def with_raters(
+    ranking: Ranking,
+    votes: Votes,
+    covariates: Covariates,
+    found: Reliabilities,
+    duels: np.ndarray | None,
+) -> Ranking:
+    """`ranking`, with the raters' reliabilities and how often they agree on the `duels` [N]."""
+    assert covariates.rater is not None
     overall, each, notes = None, None, list(ranking.notes)
-    if (duels := agreement.same_duels(table, votes, prompts)) is not None:
-        overall, each = agreement.among_raters(votes, duels, rater)
-    if overall is None:
-        notes.append(
-            "Agreement is unknown: no two raters are seen to vote on one prompt and pair. If they "
-            "did, name the prompts' column with --cluster."
-        )
+    if duels is not None and len(votes):
+        overall, each = agreement.among_raters(votes, duels, covariates.rater)
     raters = raters_of(votes, covariates, found, each)
     if 2 * sum(one.votes for one in raters if one.flag) >= ranking.votes:
         notes.append(

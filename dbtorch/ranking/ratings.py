@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import scipy  # whose packages load on first use
 
 from dbtorch.data.votes.tallies import Tally
@@ -16,11 +17,12 @@ def on_elo_scale(utilities: np.ndarray) -> np.ndarray:
     return MEAN_RATING + POINTS_PER_LOGIT * (utilities - utilities.mean())
 
 
-def cautions(tally: Tally, arms: Sequence[str]) -> list[str]:
-    """Warnings about arms that never met, never lost or never won, whose gap the prior decides."""
+def cautions(tally: Tally, arms: Sequence[str], shown: np.ndarray) -> list[str]:
+    """Warnings about `shown` [S] arms that never met, lost or won, whose gap the prior decides."""
+    arms = [arms[arm] for arm in shown]
     found = []
-    count, components = scipy.sparse.csgraph.connected_components(tally.met > 0)
-    if count > 1:
+    components = pd.factorize(scipy.sparse.csgraph.connected_components(tally.met > 0)[1][shown])[0]
+    if (count := components.max() + 1) > 1:
         groups = "; ".join(
             _listed(arms, components == component) for component in range(min(count, 4))
         )
@@ -31,11 +33,15 @@ def cautions(tally: Tally, arms: Sequence[str]) -> list[str]:
     scored = tally.points > 0
     _, tiers = scipy.sparse.csgraph.connected_components(scored, connection="strong")
     above = scored & (tiers[:, None] != tiers)
-    won, lost = (np.isin(tiers, tiers[above.any(axis)]) for axis in (1, 0))
+    won, lost = (np.isin(tiers, tiers[above.any(axis)])[shown] for axis in (1, 0))
     # Where one side of a divide is unbeaten the other is winless: name the smaller.
     sides = {"lost": won & ~lost, "won": lost & ~won}
     for verb, members in sides.items():
-        if members.any() and members.sum() <= max(len(arms) / 2, min(map(np.sum, sides.values()))):
+        if (
+            members.any()
+            and members.sum() < len(arms)
+            and members.sum() <= max(len(arms) / 2, min(map(np.sum, sides.values())))
+        ):
             found.append(
                 f"{_listed(arms, members)} never {verb} against the rest, so the size of that gap "
                 "comes from a prior. More votes would settle it."

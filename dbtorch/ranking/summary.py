@@ -14,23 +14,15 @@ from dbtorch.data.io.reading import Source
 from dbtorch.data.io.table import Table
 from dbtorch.data.votes.log import VoteColumns, read_votes
 from dbtorch.data.votes.outcomes import UnusedOutcomes
-from dbtorch.data.votes.tallies import Tally, rows_by_group
+from dbtorch.data.votes.tallies import rows_by_group
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.ranking import judging
-from dbtorch.ranking.covariates import BLANK, Covariates, names_in, read_covariates
-from dbtorch.ranking.fitting import RankingFit, fit
-from dbtorch.ranking.mixture import von_neumann_winner
-from dbtorch.ranking.patterns import first_advantage, notable_cycles
-from dbtorch.ranking.ratings import POINTS_PER_LOGIT, cautions, on_elo_scale
-from dbtorch.ranking.results import Cycle, Effect, Ranking, Rating
-from dbtorch.ranking.uncertainty import Uncertainty, rank_ranges
-from dbtorch.stats.bradley_terry import differences
+from dbtorch.ranking.agreement import same_duels
+from dbtorch.ranking.analysis import rank_votes
+from dbtorch.ranking.covariates import BLANK, names_in, read_covariates
+from dbtorch.ranking.results import Ranking
 
 MAX_CATEGORIES = 200
-# Fewer effective clusters than this say little about how clusters differ.
-FEW_CLUSTERS = 5
-# An effect whose interval reaches further than this, in log-odds, rests on the prior.
-UNKNOWN_EFFECT = 4
 
 
 def rank(
@@ -110,92 +102,23 @@ def rank(
         outcomes_used = False
     categories = _categories(table, table.column(by)) if by else {}
     covariates = read_covariates(table, votes, cluster, control, rater)
-    whole = fit(votes, covariates)
-    ranking, groups = rank_fit(whole, covariates), {}
-    for name, rows in categories.items():
-        # A category has too few of a rater's votes to judge them anew.
-        part = covariates.take(rows)
-        groups[name] = rank_fit(fit(votes.take(rows).compact(), part, whole.reliabilities), part)
-    ranking = replace(
-        ranking,
-        groups=groups,
-        notes=judging.unnamed_cluster_notes(table, covariates) + ranking.notes,
-    )
-    if whole.reliabilities is not None:
-        ranking = judging.with_raters(ranking, table, votes, covariates, whole.reliabilities)
+    duels = same_duels(table, votes, judging.shared_prompts(covariates)) if rater else None
+    ranking = rank_votes(votes, covariates, categories, duels=duels)
+    notes = judging.unnamed_cluster_notes(table, covariates)
+    if rater and not ranking.agreement:
+        notes.append(
+            "Agreement is unknown: no two raters are seen to vote on one prompt and pair. If they "
+            "did, name the prompts' column with --cluster."
+        )
+    ranking = replace(ranking, notes=notes + ranking.notes)
     judges = judging.read_judges(table, votes, names_in(table, judge), columns, outcomes_used)
     ranking = judging.with_judges(ranking, votes, judges)
     for caution in ranking.warnings:
         warn(caution)
-    for name, group in groups.items():
+    for name, group in ranking.groups.items():
         for caution in group.warnings:
             warn(f"Where {by} is {name!r}: {caution}")
     return ranking
-
-
-def rank_fit(found: RankingFit, covariates: Covariates) -> Ranking:
-    """The ranking that a fit gives. Its warnings are only listed, for the caller to issue."""
-    votes, count = found.design.votes, found.design.arms
-    order = np.argsort(-found.utilities.round(9), kind="stable")
-    best_first, arms = np.ix_(order, order), [votes.arms[arm] for arm in order]
-    tally = corrected = found.design.tally
-    plain = []
-    if covariates.controls or covariates.rater is not None:
-        plain = on_elo_scale(found.design.plain_utilities)[order].tolist()
-        outcome, factors = found.corrected()
-        corrected = Tally.of(replace(votes, outcome=outcome, counts=votes.weight * factors))
-    smoothed = corrected.win_rates(differences(found.utilities))[best_first]
-    mixture = von_neumann_winner(smoothed - smoothed.T)
-    tally = Tally(tally.wins[best_first], tally.ties[best_first])
-
-    met = np.maximum(tally.met.round(), tally.met > 0).astype(int)
-    observed = tally.points / np.where(met > 0, tally.met, np.nan)
-    cycles = []
-    for cycle in notable_cycles(tally):
-        edges = cycle, np.roll(cycle, -1)
-        names = [arms[arm] for arm in cycle]
-        cycles.append(Cycle(names, observed[edges].tolist(), met[edges].tolist()))
-
-    uncertainty = Uncertainty.of(found, list(covariates.clusters.values()))
-    better = uncertainty.chances_better(found.utilities)[best_first]
-    margins = uncertainty.margins()
-    points = np.append(on_elo_scale(found.utilities), POINTS_PER_LOGIT * found.coefficients[count:])
-    rows = points[:, None] + POINTS_PER_LOGIT * margins[:, None] * [0, -1, 1]
-    effects = zip(covariates.controls, rows[count:].tolist(), strict=True)
-    return Ranking(
-        ratings=[Rating(arm, *row) for arm, row in zip(arms, rows[order].tolist(), strict=True)],
-        von_neumann={arms[arm]: float(mixture[arm]) for arm in np.flatnonzero(mixture)},
-        cycles=cycles,
-        first_advantage=first_advantage(votes),
-        votes=max(1, round(votes.weight.sum())),
-        ties=round(tally.ties.sum() / 2),
-        warnings=cautions(tally, arms),
-        win_rates=observed,
-        pair_votes=met,
-        rank_ranges=rank_ranges(better).tolist(),
-        plain_ratings=plain,
-        chance_better=better,
-        clusters={name: len(np.unique(codes)) for name, codes in covariates.clusters.items()},
-        effects=[Effect(name, *row) for name, row in effects],
-        notes=_notes(uncertainty, list(covariates.controls)),
-    )
-
-
-def _notes(uncertainty: Uncertainty, controls: list[str]) -> list[str]:
-    """Where the votes are too few to trust an effect or an interval."""
-    margins = zip(controls, uncertainty.margins()[uncertainty.arms :], strict=True)
-    notes = [
-        f"These votes say little about the effect of {name}: it hardly varies within pairs of arms."
-        for name, margin in margins
-        if margin > UNKNOWN_EFFECT
-    ]
-    effective_clusters = uncertainty.degrees_of_freedom[: uncertainty.arms] + 1
-    if few := int(np.sum(effective_clusters < FEW_CLUSTERS - 0.5)):
-        notes.append(
-            f"For {few} of the arms, most votes lie in fewer than {FEW_CLUSTERS} clusters, so "
-            "their intervals are only rough."
-        )
-    return notes
 
 
 def _categories(table: Table, column: str) -> dict[str, np.ndarray]:

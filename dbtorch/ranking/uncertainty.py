@@ -44,7 +44,7 @@ class Uncertainty:
         # Sandwich estimates, combined over the columns by inclusion and exclusion, as in Cameron,
         # Gelbach and Miller (2011).
         bread, total = independent / dispersion, np.zeros_like(independent)
-        for size in range(1, len(clusters) + 1):
+        for size in range(1, len(clusters) + 1 if len(votes) else 0):
             for some in itertools.combinations(clusters, size):
                 meat, effective = _cluster_scores(design, slopes, curvatures, joint_codes(some))
                 total += (-1) ** (size + 1) * (covariance := bread @ meat @ bread)
@@ -54,6 +54,12 @@ class Uncertainty:
                         degrees_of_freedom, np.maximum(effective - 1, 1)
                     )
         return cls(design.arms, covariances + [total] * (len(clusters) > 1), degrees_of_freedom)
+
+    def among(self, arms: np.ndarray) -> "Uncertainty":
+        """For only these `arms` [S], in their order, and all the effects."""
+        kept = np.append(arms, np.arange(self.arms, len(self.degrees_of_freedom)))
+        covariances = [each[np.ix_(kept, kept)] for each in self.covariances]
+        return Uncertainty(len(arms), covariances, self.degrees_of_freedom[kept])
 
     def _deviations(self, variances: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         return np.sqrt(np.max([variances(each) for each in self.covariances], 0).clip(1e-300))
@@ -80,7 +86,8 @@ class Uncertainty:
 
 def rank_ranges(chances_better: np.ndarray) -> np.ndarray:
     """Each arm's best and worst rank, [K, 2], which hold for all arms at once in 95% of logs."""
-    surely_below = chances_better < _tukey_tail(count := len(chances_better))
+    count = len(chances_better)
+    surely_below = chances_better < _tukey_tail(max(count, 2))
     return np.stack([1 + surely_below.sum(1), count - surely_below.sum(0)], 1)
 
 

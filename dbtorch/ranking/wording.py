@@ -10,9 +10,8 @@ def headline(ranking: Ranking) -> str:
     clusters = "".join(
         f", {count:,} clusters of {name}" for name, count in ranking.clusters.items()
     )
-    return (
-        f"{votes}, {len(ranking.ratings):,} arms, {ranking.ties / ranking.votes:.0%} ties{clusters}"
-    )
+    ties = ranking.ties / max(ranking.votes, 1)
+    return f"{votes}, {len(ranking.ratings):,} arms, {ties:.0%} ties{clusters}"
 
 
 def _ranks(best: int, worst: int) -> str:
@@ -44,11 +43,12 @@ def findings(ranking: Ranking) -> dict[str, list[str]]:
         )
     else:
         first = "advantage unknown, since no pair is recorded in both orders"
-    leader, second = ranking.ratings[:2]
+    leader, *others = ranking.ratings
     found = {
         "Top rating": [
             f"{leader.arm}, with {_chance(ranking.chance_better[0, 1])} chance of being better "
             f"than {second.arm}"
+            for second in others[:1]
         ],
         "Von Neumann winner": [_mixture(ranking.von_neumann)],
         "Notable cycles": [_cycle(cycle) for cycle in ranking.cycles] or ["none beyond chance"],

@@ -52,7 +52,7 @@ def _section(ranking: Ranking) -> dict[str, Any]:
 def _forest(ranking: Ranking) -> dict[str, Any]:
     """Each interval's ends and rating, and the axis's ticks, in percent of the axis."""
     marks = np.array([[each.low, each.rating, each.high] for each in ranking.ratings])
-    least, length = marks.min(), np.ptp(marks)
+    least, length = marks.min(), max(np.ptp(marks), 1)
     ticks = MaxNLocator(4).tick_values(least, least + length)
     places = 100 * (ticks - least) / length
     return {

@@ -9,10 +9,10 @@ from scipy.special import expit
 from dbtorch import DbtorchError, DbtorchWarning, rank
 from dbtorch.data.votes.log import Votes
 from dbtorch.data.votes.tallies import Tally
+from dbtorch.ranking.analysis import rank_fit
 from dbtorch.ranking.covariates import Covariates
 from dbtorch.ranking.fitting import fit
 from dbtorch.ranking.patterns import first_advantage, notable_cycles
-from dbtorch.ranking.summary import rank_fit
 
 ELO = 400 / np.log(10)
 
