@@ -157,7 +157,7 @@ class Encoding:
         ]
         return flatten(self.tokenizer.encode(texts, numbers))
 
-    def _split(self, stored: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def split(self, stored: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """[B, D] as the tokens, and each other column's numbers."""
         if stored.shape[1] != self.size:
             raise EncodingChanged
@@ -175,7 +175,7 @@ class Encoding:
         """With codes for the categories of N answers: their contexts [N, D] and weights [N]."""
         fitted = {
             name: self.columns[name].fitted(part, weights, name)
-            for name, part in self._split(stored)[1].items()
+            for name, part in self.split(stored)[1].items()
         }
         return replace(self, columns=self.columns | fitted)
 
@@ -185,7 +185,7 @@ class Encoding:
         A column that has another kind there is a blank.
         """
         source, columns = source or self, self._vector_columns()
-        tokens, parts = source._split(stored)
+        tokens, parts = source.split(stored)
         if source == self and not self.needs_codes:
             return stored
         if source.tokenizer != self.tokenizer:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dbtorch.study.engines.base import Engine
-from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.store import queries
 from dbtorch.study.store.store import Store
 
@@ -29,9 +28,9 @@ def description_of(store: Store) -> dict[str, Any]:
 def status_of(engine: Engine, margin: float) -> dict[str, Any]:
     store = engine.fitter.store
     engine.fitter.current(store.snapshot())  # so that the snapshot has any fit that was due
-    answers = Answers.read(store, snapshot := store.snapshot())
-    arms, stop, progress = engine.progress(snapshot, answers, margin)
-    raters = answers.judged_raters(store.config.control)
+    evidence = engine.fitter.evidence(snapshot := store.snapshot())
+    arms, stop, progress = engine.progress(snapshot, evidence, margin)
+    answers, raters = evidence.answers, evidence.raters
     return {
         "format": FORMAT,
         "answers": snapshot.answers,

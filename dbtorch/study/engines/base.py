@@ -10,9 +10,9 @@ from dbtorch.policy import Policy
 from dbtorch.storage import State
 from dbtorch.study.analysis.evaluation import Estimate
 from dbtorch.study.config import Runtime, StudyConfig
-from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.engines.drawing import Deliver
 from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.evidence.evidence import Evidence
 from dbtorch.study.goals import Goal
 from dbtorch.study.io.incoming import Incoming
 from dbtorch.study.questions import EncodedQuestions, Question
@@ -104,7 +104,7 @@ class Engine(ABC):
     def best(self, context: Any) -> Row: ...
 
     @abstractmethod
-    def progress(self, snapshot: Snapshot, answers: Answers, margin: float) -> Progress: ...
+    def progress(self, snapshot: Snapshot, evidence: Evidence, margin: float) -> Progress: ...
 
     @abstractmethod
     def page(self, options: PageOptions) -> str: ...

@@ -48,7 +48,7 @@ def store_duels(
     version: int,
     deliver: Deliver | None,
 ) -> list[Duel]:
-    """For the first duel's number, `decisions` gives the sides and probabilities: [B] each."""
+    """For the first duel's number, `decisions` gives what `ModelVersion.draw` does: [B] each."""
     with store.transaction(write=True) as transaction:
         one = batch.questions[0]
         if one.candidates is None and not transaction.has_arms(one.names):
@@ -57,7 +57,7 @@ def store_duels(
             raise EncodingChanged
         start = transaction.last("duels") + 1
         place = transaction.last("questions") + 1
-        firsts, seconds, probabilities = decisions(start)
+        firsts, seconds, probabilities, predictions = decisions(start)
         questions, duels, rows = [], [], []
         for row, question in enumerate(batch.questions):
             pair = [firsts[row], seconds[row]]
@@ -71,7 +71,8 @@ def store_duels(
             actions = None
             if batch.candidates is not None:
                 actions = batch.candidates[row][pair].astype(VECTOR).tobytes()
-            rows.append(DuelRow(start + row, duel_id, place + row, *decision, actions))
+            stored = DuelRow(start + row, duel_id, place + row, *decision, actions)
+            rows.append(stored._replace(prediction=float(predictions[row])))  # NaN becomes NULL
             asked = question.context, question.candidates, question.metadata
             duels.append(Duel(duel_id, *decision, *asked))
         transaction.add_questions(questions, batch.contexts)

@@ -22,8 +22,8 @@ from dbtorch.learners.oracle_learner import OracleLearner, tokenizer_of
 from dbtorch.learners.planner import sample
 from dbtorch.study.config import HORIZON, Runtime, first_epoch
 from dbtorch.study.encoding import Encoding, EncodingChanged
-from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.engines.model import ModelVersion
+from dbtorch.study.evidence.evidence import Evidence
 from dbtorch.study.questions import EncodedQuestions, Question, all_candidates
 from dbtorch.study.store import queries
 from dbtorch.study.store.rows import VECTOR, Fit, Snapshot
@@ -65,6 +65,8 @@ class Fitter:
         self.device = runtime.device_for(store.config.learner)
         self._model = ModelVersion(store.config, 0, None)
         self._aimed: tuple[tuple[object, ...], ModelVersion] = (), self._model
+        self._copy: ModelVersion | None = None
+        self._evidence: tuple[tuple[object, ...], Evidence] | None = None
         self._fitting = Lock()
         self._aiming = threading.Thread()
         self._failed_at: tuple[int, int] | None = None
@@ -188,7 +190,7 @@ class Fitter:
         if not snapshot.answers:
             due_at = first_epoch(self.runtime.build(self.store.config.learner))
             return fit._replace(due_at=due_at), None
-        encoding = self._with_codes(snapshot)
+        encoding = self.with_codes(snapshot)
         problem = problem_of(encoding, len(snapshot.arms))
         version, learner, earlier = (
             self._load(True) if snapshot.revision == snapshot.fit.revision else (0, None, None)
@@ -206,7 +208,7 @@ class Fitter:
         due_at = snapshot.answers + max(1, learner.rounds_until_update())
         return fit._replace(due_at=due_at), storage.to_bytes(state)
 
-    def _with_codes(self, snapshot: Snapshot) -> Encoding | None:
+    def with_codes(self, snapshot: Snapshot) -> Encoding | None:
         """The study's encoding, with codes for the categories in the `snapshot`'s answers."""
         if snapshot.encoding is None or not snapshot.encoding.needs_codes:
             return snapshot.encoding
@@ -239,7 +241,7 @@ class Fitter:
 
     def _linear(self, model: ModelVersion, snapshot: Snapshot) -> ModelVersion:
         """A stand-in for `model`, fitted to the `snapshot`'s answers."""
-        encoding = self._with_codes(snapshot)
+        encoding = self.with_codes(snapshot)
         learner = self._from_scratch(
             self.stand_in(encoding, len(snapshot.arms)), snapshot, encoding
         )
@@ -303,27 +305,48 @@ class Fitter:
         self, snapshot: Snapshot, encoding: Encoding | None, learner: Learner, after: int = 0
     ) -> Duels:
         """The `snapshot`'s answers, in the order received, and for an oracle with corrections."""
-        duels, repeats = self._as_stored(snapshot, encoding, after)
-        control = self.store.config.control
-        if not isinstance(learner, OracleLearner) or not (control or repeats):
-            return duels
-        if repeats > MOST_REPEATS * len(duels):
+        if not isinstance(learner, OracleLearner):
+            return self._as_stored(snapshot, encoding, after)
+        duels, answers = self.corrected_duels(snapshot, encoding), self.evidence(snapshot).answers
+        if len(np.unique(answers.duel)) < (1 - MOST_REPEATS) * len(answers):
             learner.stop_calibrating()
-        outcome, weight = Answers.read(self.store, snapshot).corrected(control)
-        if len(outcome) != len(duels):  # one was retracted meanwhile
-            return self._answers(snapshot, encoding, learner, after)
-        return Duels(duels.contexts, duels.first, duels.second, outcome, weight)
+        return duels
 
-    def _as_stored(
-        self, snapshot: Snapshot, encoding: Encoding | None, after: int
-    ) -> tuple[Duels, int]:
-        """The answers as duels, and how many of them are to a duel that had one already."""
+    def evidence(self, snapshot: Snapshot) -> Evidence:
+        """What the `snapshot`'s answers show. The latest is kept, for fits and reports to share."""
+        key = snapshot.last_answer, snapshot.revision, tuple(snapshot.arms.items())
+        if (kept := self._evidence) is None or kept[0] != key:
+            self._evidence = kept = key, Evidence.read(self.store, snapshot)
+        return kept[1]
+
+    def corrected_duels(self, snapshot: Snapshot, encoding: Encoding | None) -> Duels:
+        """The `snapshot`'s answers as the model learns them, in the order of `evidence`'s."""
+        duels = self._as_stored(snapshot, encoding, 0)
+        outcome, weight = self.evidence(snapshot).to_learn
+        if len(outcome) != len(duels):  # one was retracted meanwhile
+            self._evidence = None
+            return self.corrected_duels(snapshot, encoding)
+        is_plain = (weight == 1).all()
+        return Duels(
+            duels.contexts, duels.first, duels.second, outcome, None if is_plain else weight
+        )
+
+    def detached(self, snapshot: Snapshot) -> ModelVersion:
+        """`with_posterior`, as a copy whose long computations hold up no `ask`."""
+        model = self.with_posterior(snapshot)
+        if model.lock is not self._model.lock:
+            return model
+        if self._copy is None or self._copy.version != model.version:
+            self._copy = self._published()
+        return replace(self._copy, source=model.source)
+
+    def _as_stored(self, snapshot: Snapshot, encoding: Encoding | None, after: int) -> Duels:
+        """The answers as duels, as they were given."""
         rows = queries.encoded_answers(self.store, snapshot.last_answer, after)
         places = {name: place for place, name in enumerate(snapshot.arms)}
         contexts, actions, sides, outcomes, known = bytearray(), bytearray(), [], [], []
-        weights, answered = [], set()
-        for duel, features, first, second, vectors, outcome, weight in rows:
-            answered.add(duel)
+        weights = []
+        for features, first, second, vectors, outcome, weight in rows:
             weights.append(weight)
             contexts += features
             known.append(bool(features))
@@ -345,8 +368,8 @@ class Fitter:
         filled = _filled(inputs, np.array(known, bool), problem.spec)
         played = filled, pairs[:, 0], pairs[:, 1], np.array(outcomes, float)
         if all(weight == 1 for weight in weights):
-            return Duels(*played), len(weights) - len(answered)
-        return Duels(*played, np.array(weights, float)), len(weights) - len(answered)
+            return Duels(*played)
+        return Duels(*played, np.array(weights, float))
 
 
 def encoding_in(state: storage.State) -> Encoding | None:

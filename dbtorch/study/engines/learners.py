@@ -13,12 +13,13 @@ from dbtorch.study.analysis import evaluation
 from dbtorch.study.analysis.to_policy import policy_of
 from dbtorch.study.config import Runtime, StudyConfig, describe_choice, first_epoch
 from dbtorch.study.engines.base import Engine, Offers, PageOptions, Progress, Row
-from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.engines.drawing import Deliver, draw_duels
 from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.engines.leads import SAMPLED_CONTEXTS, chances_of_best
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.engines.stopping import expected_mistakes, order_progress, verdict
+from dbtorch.study.evidence.answers import Answers
+from dbtorch.study.evidence.evidence import Evidence
 from dbtorch.study.goals import Goal
 from dbtorch.study.io.exporting import text_cells
 from dbtorch.study.io.incoming import Incoming
@@ -71,10 +72,10 @@ class LearnerEngine(Engine):
     def best(self, context: Any) -> Row:
         raise DbtorchError("This study has no space of settings. Use `recommend`.")
 
-    def progress(self, snapshot: Snapshot, answers: Answers, margin: float) -> Progress:
+    def progress(self, snapshot: Snapshot, evidence: Evidence, margin: float) -> Progress:
         model = self.fitter.with_posterior(snapshot)
         if snapshot.arms:
-            return self._of_arms(model, snapshot, answers, margin)
+            return self._of_arms(model, snapshot, evidence.answers, margin)
         if model.learner is not None and snapshot.answers:
             rounds = self.fitter.typical_rounds(snapshot)
             if (mistakes := expected_mistakes(model.estimates(rounds), rounds.mask(0))).size:

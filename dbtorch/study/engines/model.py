@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import expit
 
 from dbtorch.core.actions import Arms
 from dbtorch.core.contexts import Contexts
@@ -13,12 +14,12 @@ from dbtorch.core.locks import Lock
 from dbtorch.core.prediction import Estimates, unknown_sd
 from dbtorch.learners import Learner
 from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
-from dbtorch.oracles.base import Capabilities, LastLayer
+from dbtorch.oracles.base import Capabilities, LastLayer, head_of
 from dbtorch.solvers.distributions import draw_indices
 from dbtorch.study.config import StudyConfig
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.leads import drawn_leads
-from dbtorch.study.engines.pairing import learners_table, normalised, with_floor
+from dbtorch.study.engines.pairing import Confirmation, learners_table, normalised, with_floor
 from dbtorch.study.goals import Goal
 
 if TYPE_CHECKING:
@@ -38,13 +39,14 @@ class ModelVersion:
     encoding: Encoding | None = None
     source: Encoding | None = None  # of the contexts that it is given, if not its own
     plan: "Plan | None" = None  # chooses the pairs in the learner's place, for a goal of its own
+    confirmation: Confirmation = field(default_factory=Confirmation)
     # A network's forward pass isn't safe to share between threads.
     lock: Lock = field(default_factory=Lock)
 
-    def draw(
-        self, rounds: Rounds, uniform: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For uniform numbers [S, B]: the first and second sides and their probability, [S, B]."""
+    def draw(self, rounds: Rounds, uniform: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For uniform numbers [S, B]: the first sides, the second sides, each pair's probability
+        and the first side's predicted chance, or NaN. Each is [S, B].
+        """
         assert rounds.available is not None
         size, count = rounds.available.shape
         seed, distinct = self.config.seed, self.config.distinct
@@ -58,10 +60,23 @@ class ModelVersion:
                         partial(self.plan.table, self._layer), known[1]
                     ).table()
             table[known[0]] = _resized(chosen, count)
+        table = self.confirmation.mixed_into(table)
         table = with_floor(table, rounds.available, distinct, self.config.floor)
         cells = np.stack([draw_indices(table.reshape(size, -1), numbers) for numbers in uniform])
         first, second = np.divmod(cells, count)
-        return first, second, table[np.arange(size), first, second]
+        drawn = np.arange(size), first, second
+        return first, second, table[drawn], expit(self._predicted(rounds)[drawn])
+
+    def _predicted(self, rounds: Rounds) -> np.ndarray:
+        """Logits [B, K, K], with NaN where the model has no prediction."""
+        size, count = rounds.mask(0).shape
+        logits, learner = np.full((size, count, count), np.nan), self.learner
+        if isinstance(learner, OracleLearner) and learner.oracle.is_fitted:
+            own = Rounds(self._contexts(rounds.contexts), rounds.candidates)
+            with self.lock:
+                known = head_of(learner.oracle).logits(learner.outputs(own), own)[:, :count, :count]
+            logits[:, : known.shape[1], : known.shape[1]] = known
+        return logits
 
     @property
     def capabilities(self) -> Capabilities:

@@ -1,5 +1,7 @@
 """From a learner's choice to the exact distribution that a study draws its pairs from."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from dbtorch.core.duels import Rounds
@@ -8,6 +10,22 @@ from dbtorch.learners import ChosenPairs, Learner, OracleLearner
 
 # A learner that names one pair at a time, by chance or by turns, is asked for this many.
 SAMPLES = 64
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """Pairs of arms whose own duels a verdict still needs, each with its share of all duels."""
+
+    pairs: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.intp))  # [P, 2]
+    shares: np.ndarray = field(default_factory=lambda: np.zeros(0))  # [P]
+
+    def mixed_into(self, table: np.ndarray) -> np.ndarray:
+        """Tables of pairs [B, K, K], with those shares set aside in every question alike."""
+        if not len(self.shares) or self.pairs.max() >= table.shape[1]:
+            return table
+        own = np.zeros(table.shape[1:])
+        own[*self.pairs.T] = self.shares / 2
+        return (1 - self.shares.sum()) * table + own + own.T
 
 
 def learners_table(learner: Learner, rounds: Rounds, distinct: bool, seed: list[int]) -> np.ndarray:

@@ -11,9 +11,9 @@ from dbtorch.errors import DbtorchError
 from dbtorch.storage import State
 from dbtorch.study.config import Runtime, StudyConfig
 from dbtorch.study.engines.base import Engine, Offers, PageOptions, Progress, Row
-from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.engines.drawing import Deliver, store_duels
 from dbtorch.study.engines.space_fitting import SpaceFitter
+from dbtorch.study.evidence.evidence import Evidence
 from dbtorch.study.goals import Goal
 from dbtorch.study.io.incoming import Incoming
 from dbtorch.study.io.settings import SIDES, read_duels, setting_cells
@@ -68,7 +68,7 @@ class SpaceEngine(Engine):
         pairs = zip(batch.questions, proposals, strict=True)
         batch.offer([replace(question, candidates=pair) for question, pair in pairs])
         # The two sides are already in a random order.
-        drawn = [np.full(len(proposals), value) for value in (0, 1, 0.5)]
+        drawn = [np.full(len(proposals), value) for value in (0, 1, 0.5, np.nan)]
         return store_duels(self.store, batch, lambda _: drawn, version, deliver)
 
     def comparisons(self, snapshot: Snapshot, offers: Offers) -> list[Question]:
@@ -85,7 +85,7 @@ class SpaceEngine(Engine):
             return fitter.best(snapshot)
         return fitter.best(snapshot, fitter.vectors([plain_context(context)], snapshot.encoding))
 
-    def progress(self, snapshot: Snapshot, answers: Answers, margin: float) -> Progress:
+    def progress(self, snapshot: Snapshot, evidence: Evidence, margin: float) -> Progress:
         return Progress([], None, self.fitter.progress(snapshot, margin))
 
     def page(self, options: PageOptions) -> str:

@@ -13,7 +13,6 @@ from dbtorch.errors import DbtorchError, warn
 from dbtorch.stats.gaussian import gap_deviations
 from dbtorch.study.config import Runtime
 from dbtorch.study.encoding import Encoding
-from dbtorch.study.engines.corrections import Answers
 from dbtorch.study.engines.fitting import Fitter, encoding_in
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.engines.pairing import normalised
@@ -90,12 +89,10 @@ class SpaceFitter(Fitter):
         fit = Fit(snapshot.fit.version + 1, snapshot.revision, snapshot.last_answer, due_at)
         if not snapshot.answers or snapshot.encoding is None:
             return fit, None
-        duels, repeats = self._as_stored(snapshot, snapshot.encoding, 0)
-        outcome, weight = duels.outcome, weights_of(duels)
-        if (control := self.store.config.control) or repeats:
-            outcome, weight = Answers.read(self.store, snapshot).corrected(control)
-        if not len(outcome) == len(duels) > 0:  # one was retracted meanwhile
+        duels = self.corrected_duels(snapshot, snapshot.encoding)
+        if not len(duels):  # the last was retracted meanwhile
             return self._fit(self.store.snapshot())
+        outcome, weight = duels.outcome, weights_of(duels)
         recent = slice(-(self.store.config.window or len(duels)), None)
         pairs = np.stack([duels.first, duels.second], 1)
         played = SettingPairs(np.asarray(duels.contexts)[recent], pairs[recent])

@@ -180,7 +180,7 @@ def _add_duels(
                 actions = encoded.candidates[place][pair].astype(VECTOR).tobytes()
             asked = number, make_id(number, *sides), first_question + place, *sides
             yield DuelRow._make(
-                (*asked, *drawn[:2], actions, True, vote_id or None, drawn.time or time)
+                (*asked, *drawn[:2], actions, True, vote_id or None, None, drawn.time or time)
             )
 
     transaction.add_duels(duels())

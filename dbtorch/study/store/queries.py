@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from dbtorch.study.records import Duel, Name
 from dbtorch.study.store import database
 from dbtorch.study.store.rows import (
     VECTOR,
+    AskedQuestion,
     DecidedDuel,
     EncodedAnswer,
     KnownDuel,
@@ -31,7 +32,7 @@ _JOINS = "JOIN duels ON duels.number = duel JOIN questions ON questions.number =
 _ANSWERED = f"answers {_JOINS}"
 
 
-def _scan(
+def scan(
     store: Store, columns: str, tables: str, where: str = "1", *values: Any, after: int = 0
 ) -> Iterator[tuple[Any, ...]]:
     """The rows in the order of the first table's `number`, from beyond `after`."""
@@ -58,9 +59,9 @@ def _duel(store: Store, row: Sequence[Any]) -> Duel:
 
 def _pending(store: Store, columns: str, rater: str | None) -> Iterator[tuple[Any, ...]]:
     if rater is None:
-        return _scan(store, columns, _ASKED, "duels.answers = 0 AND NOT imported")
+        return scan(store, columns, _ASKED, "duels.answers = 0 AND NOT imported")
     own = "SELECT 1 FROM answers WHERE duel = duels.number AND rater = ?"
-    return _scan(store, columns, _ASKED, f"NOT imported AND NOT EXISTS ({own})", rater)
+    return scan(store, columns, _ASKED, f"NOT imported AND NOT EXISTS ({own})", rater)
 
 
 def pending_duels(store: Store, rater: str | None = None) -> Iterator[Duel]:
@@ -74,7 +75,7 @@ def count_pending(store: Store) -> int:
 
 def asked_duels(store: Store, after: int) -> Iterator[Duel]:
     """The duels whose number is above `after`, without the imported ones."""
-    rows = _scan(store, f"{_DUEL}, {_QUESTION}", _ASKED, "NOT imported", after=after)
+    rows = scan(store, f"{_DUEL}, {_QUESTION}", _ASKED, "NOT imported", after=after)
     return (_duel(store, row) for row in rows)
 
 
@@ -82,7 +83,7 @@ def one_duel(store: Store, duel_id: object) -> Duel:
     with store.transaction() as transaction:
         number = transaction.duel(duel_id).number
     return _duel(
-        store, next(_scan(store, f"{_DUEL}, {_QUESTION}", _ASKED, "duels.number = ?", number))
+        store, next(scan(store, f"{_DUEL}, {_QUESTION}", _ASKED, "duels.number = ?", number))
     )
 
 
@@ -90,14 +91,14 @@ def decided_duels(store: Store) -> Iterator[DecidedDuel]:
     """Each duel that has an answer."""
     mean = "(SELECT sum(weight * outcome) / sum(weight) FROM answers WHERE duel = duels.number)"
     columns, arms = f"first, second, probability, {mean}, {_QUESTION}", list(store.snapshot().arms)
-    for row in _scan(store, columns, _ASKED, "duels.answers > 0"):
+    for row in scan(store, columns, _ASKED, "duels.answers > 0"):
         yield DecidedDuel(store.question(row[4:], arms), *row[:4])
 
 
 def unlearned_pairs(store: Store, after: int, learned: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """The context [D] and candidates [2, d] of each later duel with no answer up to `learned`."""
     answered = "SELECT 1 FROM answers WHERE duel = duels.number AND number <= ?"
-    rows = _scan(
+    rows = scan(
         store, "features, actions", _ASKED, f"NOT EXISTS ({answered})", learned, after=after
     )
     return [
@@ -108,8 +109,8 @@ def unlearned_pairs(store: Store, after: int, learned: int) -> list[tuple[np.nda
 
 def stored_contexts(store: Store) -> list[StoredContext]:
     """Of each question that has one."""
-    rows = list(_scan(store, "number, context", "questions", "context != 'null'"))
-    duels = Counter(question for (question,) in _scan(store, "question", "duels"))
+    rows = list(scan(store, "number, context", "questions", "context != 'null'"))
+    duels = Counter(question for (question,) in scan(store, "question", "duels"))
     with database.decoding(store.path):
         return [
             StoredContext(number, replace_surrogates(json.loads(text)), duels[number])
@@ -122,24 +123,31 @@ def stored_contexts(store: Store) -> list[StoredContext]:
 
 def outcomes_by(store: Store, rater: str) -> dict[str, float]:
     """{duel id: outcome}."""
-    return dict(_scan(store, "id, outcome", _ANSWERED, "rater = ?", rater))
+    return dict(scan(store, "id, outcome", _ANSWERED, "rater = ?", rater))
 
 
 def encoded_answers(store: Store, last: int, after: int = 0) -> Iterator[EncodedAnswer]:
     columns = ", ".join(EncodedAnswer._fields)
-    rows = _scan(store, columns, _ANSWERED, "answers.number <= ?", last, after=after)
+    rows = scan(store, columns, _ANSWERED, "answers.number <= ?", last, after=after)
     return map(EncodedAnswer._make, rows)
 
 
 def answered_features(store: Store, last: int) -> Iterator[tuple[bytes, float]]:
     """The encoded context and the weight of each answer up to `last` that has a context."""
     where = "length(features) AND answers.number <= ?"
-    return _scan(store, "features, weight", _ANSWERED, where, last)
+    return scan(store, "features, weight", _ANSWERED, where, last)
 
 
 def rated_answers(store: Store, last: int) -> Iterator[RatedAnswer]:
-    rows = _scan(store, ", ".join(RatedAnswer._fields), _ANSWERED, "answers.number <= ?", last)
-    return map(RatedAnswer._make, rows)
+    columns = f"answers.number, {', '.join(RatedAnswer._fields[1:-1])}, answers.time"
+    tables = "answers JOIN duels ON duels.number = duel"
+    return map(RatedAnswer._make, scan(store, columns, tables, "answers.number <= ?", last))
+
+
+def asked_questions(store: Store, numbers: Container[int]) -> Iterator[AskedQuestion]:
+    """Those with these `numbers`, in order."""
+    rows = scan(store, ", ".join(AskedQuestion._fields), "questions")
+    return (AskedQuestion._make(row) for row in rows if row[0] in numbers)
 
 
 def stored_votes(store: Store) -> Iterator[StoredVote]:
@@ -148,7 +156,7 @@ def stored_votes(store: Store) -> Iterator[StoredVote]:
         told = f"{table}.number, duel, rater, outcome, weight"
         told += f", coalesce(log, 0), coalesce(row_key, 0), {table}.time"
         columns = f"{told}, {retracted}, first, second, imported, coalesce(vote_id, ''), key"
-        yield from map(StoredVote._make, _scan(store, columns, f"{table} {_JOINS}"))
+        yield from map(StoredVote._make, scan(store, columns, f"{table} {_JOINS}"))
 
 
 _ENTRY = f"{_QUESTION}, {_DUEL}, vote_id, duels.time"
@@ -161,7 +169,7 @@ def _entries(store: Store, rows: Iterator[tuple[Any, ...]]) -> list[LogEntry]:
 
 def answered_entries(store: Store) -> list[LogEntry]:
     told = "outcome, rater, weight, first_length, second_length, answers.time"
-    return _entries(store, _scan(store, f"{_ENTRY}, {told}", _ANSWERED))
+    return _entries(store, scan(store, f"{_ENTRY}, {told}", _ANSWERED))
 
 
 def pending_entries(store: Store, rater: str | None) -> list[LogEntry]:
@@ -170,12 +178,12 @@ def pending_entries(store: Store, rater: str | None) -> list[LogEntry]:
 
 def known_duels(store: Store) -> Iterator[KnownDuel]:
     columns = "duels.number, id, time, vote_id, first, second, key"
-    return map(KnownDuel._make, _scan(store, columns, _ASKED))
+    return map(KnownDuel._make, scan(store, columns, _ASKED))
 
 
 def imported_candidates(store: Store) -> dict[int, dict[Name, Any]]:
     """By the duel's number."""
-    rows = _scan(store, f"duels.number, {_QUESTION}", _ASKED, "imported")
+    rows = scan(store, f"duels.number, {_QUESTION}", _ASKED, "imported")
     return {number: store.question(stored, []).candidates or {} for number, *stored in rows}
 
 
@@ -183,8 +191,8 @@ def imported_candidates(store: Store) -> dict[int, dict[Name, Any]]:
 
 
 def _sample(store: Store, columns: str, count: int, *rows: Any) -> list[tuple[Any, ...]]:
-    """The questions' `columns` for up to `count` of the `rows`, which are as for `_scan`."""
-    numbers = [row[0] for row in _scan(store, "question", *rows)]
+    """The questions' `columns` for up to `count` of the `rows`, which are as for `scan`."""
+    numbers = [row[0] for row in scan(store, "question", *rows)]
     sample = np.random.default_rng(0).permutation(numbers)[:count].tolist()
     query = f"SELECT {columns} FROM questions WHERE number = ?"
     with database.transaction(store.path) as connection:

@@ -62,6 +62,7 @@ class DuelRow(NamedTuple):
     actions: bytes | None = None
     imported: bool = False
     vote_id: str | None = None
+    prediction: float | None = None
     time: int | None = None  # None is now
 
 
@@ -80,7 +81,6 @@ class AnswerRow(NamedTuple):
 class EncodedAnswer(NamedTuple):
     """An answer as a model learns it."""
 
-    duel: int
     features: bytes
     first: Name
     second: Name
@@ -96,16 +96,33 @@ class StoredContext(NamedTuple):
 
 
 class RatedAnswer(NamedTuple):
-    """An answer as a ranking takes it."""
+    """An answer as the analysis takes it."""
 
+    number: int
     first: Name
     second: Name
     outcome: float
     duel: int
+    question: int
     rater: str
     weight: float
     first_length: float | None
     second_length: float | None
+    probability: float | None
+    prediction: float | None
+    log: int | None
+    time: int
+
+
+class AskedQuestion(NamedTuple):
+    """A question as it is stored, without its candidates."""
+
+    number: int
+    key: int
+    features: bytes
+    offered: bytes
+    context: str
+    metadata: str
 
 
 class StoredVote(NamedTuple):

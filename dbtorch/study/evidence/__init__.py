@@ -1,0 +1,1 @@
+"""What a study's answers show by themselves, without its model."""

@@ -1,0 +1,95 @@
+"""A study's answers as arrays, with all that tells how far each can be trusted."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from dbtorch.data.votes.log import Votes
+from dbtorch.ranking.covariates import BLANK, contrast
+from dbtorch.study.evidence.groups import QuestionGroups
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import RatedAnswer, Snapshot
+from dbtorch.study.store.store import Store
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A study's N answers, in the order received. Candidates all count as one arm."""
+
+    votes: Votes
+    number: np.ndarray  # [N]: each answer's own, in the file
+    duel: np.ndarray  # [N]: its duel's number
+    question: np.ndarray  # [N] codes: equal for one prompt, and else for one duel
+    rater: np.ndarray  # [N], into `raters`
+    raters: list[str]
+    topic: np.ndarray  # [N], into `topics`
+    topics: list[dict[str, object]]  # {column: value}; one empty dict if there are no categories
+    region: np.ndarray  # [N] codes: a topic, or a part of one whose contexts are alike
+    offer: np.ndarray  # [N], into `offers`
+    offers: np.ndarray  # [U, K] bool: the arms that a pair was drawn from
+    probability: np.ndarray  # [N]: of the ordered pair; NaN if a log gave none
+    prediction: np.ndarray  # [N]: the first's chance by the model that drew the pair, or NaN
+    length: np.ndarray  # [N]: the contrast of the sides' lengths, or 0 where they are unknown
+    log: np.ndarray  # [N]: the number of the log that it came in, or 0
+    time: np.ndarray  # [N], in seconds
+
+    @classmethod
+    def read(cls, store: Store, snapshot: Snapshot) -> Self:
+        rows = pd.DataFrame(
+            list(queries.rated_answers(store, snapshot.last_answer)), columns=RatedAnswer._fields
+        )
+
+        def numbers(name: str, dtype: type = float) -> np.ndarray:
+            return rows[name].to_numpy(dtype)
+
+        arms, duel = list(snapshot.arms), numbers("duel", int)
+        first, second = (
+            pd.Index(arms).get_indexer(pd.Index(rows[side])) for side in ("first", "second")
+        )
+        votes = Votes(
+            arms or [""],
+            first.clip(0),
+            second.clip(0),
+            numbers("outcome"),
+            counts=numbers("weight"),
+        )
+        rater, names = pd.factorize(rows.rater)
+        groups, place = QuestionGroups.read(store, snapshot, numbers("question", int))
+        prompt = groups.prompt[place]
+        lengths = (np.nan_to_num(numbers(name)) for name in ("first_length", "second_length"))
+        return cls(
+            votes,
+            numbers("number", int),
+            duel,
+            pd.factorize(np.where(prompt < 0, -duel, prompt))[0],
+            rater,
+            [name or BLANK for name in names],
+            groups.topic[place],
+            groups.topics,
+            groups.region[place],
+            groups.offer[place],
+            groups.offers,
+            numbers("probability"),
+            numbers("prediction"),
+            contrast(*lengths),
+            np.nan_to_num(numbers("log")).astype(int),
+            numbers("time", int),
+        )
+
+    def __len__(self) -> int:
+        return len(self.votes)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Some of the answers. Codes keep their meaning."""
+        shared = {"raters": self.raters, "topics": self.topics, "offers": self.offers}
+        own = {name: values for name, values in vars(self).items() if name not in shared}
+        votes = own.pop("votes").take(rows)
+        return type(self)(votes, **{name: each[rows] for name, each in own.items()}, **shared)  # type: ignore[arg-type]
+
+    @property
+    def person(self) -> np.ndarray:
+        """[N] codes that are equal for one named rater. Answers with no name may be anybody's."""
+        is_blank = (np.array(self.raters, object) == BLANK)[self.rater]
+        return np.where(is_blank, len(self.raters) + np.arange(len(self)), self.rater)
