@@ -3,8 +3,10 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -51,6 +53,35 @@ ENCODERS: Registry[Encoder] = Registry(
 )
 
 
+class Parts(NamedTuple):
+    """What a `Policy` is made of, in the order of its arguments."""
+
+    learner: Learner
+    encoder: Encoder | None
+    candidate_encoder: Encoder | None
+    device: str
+    active: dict[str, bool]
+    router: Router | None
+    provenance: storage.State | None
+
+
+Substitute = Callable[["Policy"], "Policy"]
+_SUBSTITUTE: ContextVar[Substitute | None] = ContextVar("substitute", default=None)
+
+
+@contextmanager
+def substituting(substitute: Substitute | None) -> Iterator[None]:
+    """Within it, and on this thread, `substitute(policy)` answers in each policy's place.
+
+    So a study can score a function that calls a policy on answers which that policy hadn't seen.
+    """
+    token = _SUBSTITUTE.set(substitute)
+    try:
+        yield
+    finally:
+        _SUBSTITUTE.reset(token)
+
+
 class Policy:
     """Recommends and predicts for new contexts, without exploring."""
 
@@ -62,15 +93,17 @@ class Policy:
         device: str = "auto",
         active: Mapping[str, bool] | None = None,
         router: Router | None = None,
+        provenance: storage.State | None = None,
     ) -> None:
         """`device` is where texts are embedded.
 
-        A study's policy has its arms' names and whether each is `active`, and any `router`.
+        A study's policy has its arms' names and whether each is `active`, any `router`, and a
+        `provenance`, by which a study can tell which of its answers the policy has learned.
         """
         self._learner, self._device = learner, device
         self._encoder, self._candidate_encoder = encoder, candidate_encoder
         self._active = {name: bool(on) for name, on in (active or {}).items()}
-        self._router = router
+        self._router, self._provenance = router, provenance
 
     @classmethod
     def of(cls, learner: Learner, env: "Environment") -> "Policy":
@@ -119,6 +152,15 @@ class Policy:
         Returns:
             Probabilities [B, K] in the order of `arms`, or points [B, d] of a ball or box.
         """
+        return self._in_use()._recommend(contexts, candidates, available)
+
+    def _in_use(self) -> "Policy":
+        if (substitute := _SUBSTITUTE.get()) is None:
+            return self
+        with substituting(None):
+            return substitute(self)
+
+    def _recommend(self, contexts: Any, candidates: Any, available: Any) -> np.ndarray:
         takes_candidates = isinstance(self._learner.problem.actions, Candidates)
         rounds = self._rounds(contexts, candidates, available, takes_candidates)
         active = np.array(list(self._active.values()), bool)
@@ -137,11 +179,11 @@ class Policy:
         The arguments are as for `recommend`. On a ball or box, `candidates` are points to compare.
         """
         names, offered = self._offer(candidates)
-        return prediction_of(names, self._estimates([context], offered), 0)
+        return prediction_of(names, self._in_use()._estimates([context], offered), 0)
 
     def predict_many(self, contexts: Any, candidates: Any = None) -> Prediction:
         """`predict` with a leading B. The arguments are as for `recommend_many`."""
-        estimates = self._estimates(contexts, candidates)
+        estimates = self._in_use()._estimates(contexts, candidates)
         return prediction_of(self.arms or list(range(estimates.logits.shape[1])), estimates)
 
     def _offer(self, candidates: Any) -> tuple[list[Any], list[list[Any]] | None]:
@@ -221,8 +263,14 @@ class Policy:
             "candidate_encoder": self._candidate_encoder and self._candidate_encoder.state(),
             "active": list(self._active.items()),
             "router": self._router and dict(vars(self._router)),
+            "provenance": self._provenance,
         }
         storage.save(folder / POLICY_FILE, state)
+
+
+def parts_of(policy: Policy) -> Parts:
+    """For a study, which fits copies of a policy."""
+    return Parts(*(getattr(policy, f"_{name}") for name in Parts._fields))
 
 
 def _as_array(values: Any, what: str, dtype: type | None = float) -> np.ndarray:
@@ -280,6 +328,7 @@ def load_policy(
             device or description.get("device", "auto"),
             dict(state["active"]),
             state["router"] and Router(**state["router"]),
+            state.get("provenance"),
         )
 
 

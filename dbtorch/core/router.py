@@ -57,5 +57,26 @@ class Router:
         return play
 
 
+def corners(quality: np.ndarray, costs: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """The mean costs, from the least up, at which the best quality for the cost bends.
+
+    The arguments are as for `Router.within`. Each context climbs its own arms' concave hull, and
+    the steps of all contexts are taken in the order of their gain for their cost.
+    """
+    quality, costs, rows = quality[:, active], costs[active], np.arange(len(quality))
+    arm = np.where(costs == costs.min(), quality, -np.inf).argmax(1)
+    rates, steps = [np.empty(0)], [np.empty(0)]
+    while len(rows):
+        extra, gain = costs - costs[arm, None], quality[rows] - quality[rows, arm, None]
+        rate = np.divide(gain, extra, out=np.zeros_like(gain), where=extra > 0)
+        climbing = np.flatnonzero(rate.max(1) > 0)
+        rows, arm = rows[climbing], rate.argmax(1)[climbing]
+        rates.append(rate[climbing, arm])
+        steps.append(extra[climbing, arm])
+    order = np.unique(-np.concatenate(rates), return_inverse=True)[1]
+    spent = np.bincount(order, np.concatenate(steps)).cumsum() / len(quality)
+    return costs.min() + np.append(0, spent)
+
+
 def _best(quality: np.ndarray, costs: np.ndarray, available: np.ndarray, rate: float) -> np.ndarray:
     return np.where(available, quality - rate * costs, -np.inf).argmax(1)

@@ -1,0 +1,165 @@
+"""What quality costs: a study's router for a budget, and how such routers do on unseen answers."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from dbtorch.config.options import NonNegative, checked
+from dbtorch.core.duels import weights_of
+from dbtorch.core.names import places_of
+from dbtorch.core.router import Router, corners, qualities
+from dbtorch.errors import DbtorchError
+from dbtorch.study.analysis.cross_fitting import cross_fitted, folds_of
+from dbtorch.study.analysis.sampling_error import Spread, margin_of_mean
+from dbtorch.study.engines.fitting import Fitter, problem_of
+from dbtorch.study.evidence.answers import Answers
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import Snapshot
+
+PRICED_CONTEXTS = 4096
+_CURVE_POINTS = 40
+_BLOCK_NUMBERS = 2**22
+
+
+class _Unseen(NamedTuple):
+    """N answers, each with what a model that hadn't seen its question made of it."""
+
+    answers: Answers
+    folds: np.ndarray  # [N]
+    shares: np.ndarray  # [N]: of the questions, summing to 1
+    quality: np.ndarray  # [N, K]
+    errors: np.ndarray  # [N]: the outcome, less its predicted chance
+    weights: np.ndarray  # [N]: of its error in the first arm's quality; minus that in the second's
+
+    def score(self, play: np.ndarray) -> tuple[float, float]:
+        """The mean quality of plays [N, K], doubly robust, and half its interval's width."""
+        rows, votes = np.arange(len(play)), self.answers.votes
+        lead = play[rows, votes.first] - play[rows, votes.second]
+        coefficients, errors = self.weights * np.abs(lead), self.errors * np.sign(lead)
+        expected = np.vecdot(play, self.quality)
+        margin = margin_of_mean(self.shares, expected, self.answers)
+        if coefficients.any():
+            noise = np.average(errors**2, weights=coefficients**2)
+            margin = np.hypot(margin, Spread.of(coefficients, errors, self.answers).margin(noise))
+        return float(np.clip(self.shares @ expected + coefficients @ errors, 0, 1)), float(margin)
+
+
+@dataclass(frozen=True)
+class Market:
+    """The study's K arms, with their costs [K]. Quality is the mean win rate against all arms."""
+
+    fitter: Fitter
+    snapshot: Snapshot
+    costs: np.ndarray
+
+    @classmethod
+    def of(cls, fitter: Fitter, snapshot: Snapshot, costs: Any) -> Self:
+        if not (names := list(snapshot.arms)):
+            raise DbtorchError("Only named arms have costs, and this study has none.")
+        given = checked(
+            dict(costs) if hasattr(costs, "keys") else costs, dict[str, NonNegative], "costs"
+        )
+        prices = np.full(len(names), np.nan)
+        prices[places_of(list(given), names, "This study")] = list(given.values())
+        if (lacking := np.flatnonzero(snapshot.active & np.isnan(prices))).size:
+            raise DbtorchError(
+                f"`costs` lacks {[names[arm] for arm in lacking]}. Give every arm's."
+            )
+        return cls(fitter, snapshot, np.nan_to_num(prices))
+
+    def router(self, max_cost: float) -> Router:
+        """For the study's own model."""
+        model = self.fitter.with_posterior(self.snapshot)
+        contexts = queries.sample_contexts(self.fitter.store, PRICED_CONTEXTS)
+        active = self.snapshot.active
+        quality = [qualities(model.logits(block), active) for block in self._blocks(contexts)]
+        return Router.within(np.concatenate(quality), self.costs, active, max_cost)
+
+    def frontier(self) -> np.ndarray:
+        """Routers' mean cost and quality, and the ends of its 95% interval: [P, 4]."""
+        unseen, active, points = self._unseen, self.snapshot.active, []
+        folds = [np.flatnonzero(unseen.folds == fold) for fold in np.unique(unseen.folds)]
+        samples = [
+            unseen.quality[rows[:: 1 + len(unseen.folds) // PRICED_CONTEXTS]] for rows in folds
+        ]
+        for budget in _thinned(np.concatenate([corners(x, self.costs, active) for x in samples])):
+            play = np.zeros_like(unseen.quality)
+            for rows, sample in zip(folds, samples, strict=True):
+                router = Router.within(sample, self.costs, active, budget)
+                play[rows] = router.play(unseen.quality[rows], active)
+            quality, margin = unseen.score(play)
+            ends = max(quality - margin, 0), min(quality + margin, 1)
+            points.append([unseen.shares @ play @ self.costs, quality, *ends])
+        return np.array(points)
+
+    def single_arms(self) -> dict[str, tuple[float, float]]:
+        """Each active arm's cost and mean quality."""
+        unseen, arms = self._unseen, self.snapshot.arms
+        plays = (np.broadcast_to(one, unseen.quality.shape) for one in np.eye(len(arms)))
+        return {
+            name: (float(cost), unseen.score(play)[0])
+            for name, cost, play in zip(arms, self.costs, plays, strict=True)
+            if arms[name]
+        }
+
+    @cached_property
+    def _unseen(self) -> _Unseen:
+        fitter, snapshot, active = self.fitter, self.snapshot, self.snapshot.active
+        encoding, count = fitter.with_codes(snapshot), len(active)
+        duels, answers = (
+            fitter.corrected_duels(snapshot, encoding),
+            fitter.evidence(snapshot).answers,
+        )
+        fresh = partial(fitter.fresh, problem_of(encoding, count))
+        if fitter.current(snapshot).capabilities.posterior is None:
+            fresh = partial(fitter.stand_in, encoding, count)
+        folds, blocks, quality, chances = folds_of(answers), [], [], []
+        for fold, learner in cross_fitted(fresh, duels, folds, fitter.store.config.window):
+            for rows in self._blocks(fold):
+                logits = learner.estimates((some := duels[rows]).rounds()).logits
+                blocks.append(rows)
+                quality.append(qualities(logits, active))
+                chances.append(expit(logits[np.arange(len(rows)), some.first, some.second]))
+        rows = np.concatenate(blocks)
+        answers, trust = answers.take(rows), weights_of(duels)[rows]
+        return _Unseen(
+            answers,
+            folds[rows],
+            trust / trust.sum(),
+            np.concatenate(quality),
+            duels.outcome[rows] - np.concatenate(chances),
+            _shares_of_pairs(answers, trust, active) / active.sum(),
+        )
+
+    def _blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """So that a block's tables of pairs stay small."""
+        numbers = len(rows) * len(self.costs) ** 2
+        return np.array_split(rows, min(len(rows), 1 + numbers // _BLOCK_NUMBERS))
+
+
+def _shares_of_pairs(answers: Answers, trust: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """Importance weights [N] that sum to 1 for each two active arms that met.
+
+    A log that gave no probabilities is taken to have drawn its pairs without regard to the context.
+    """
+    first, second = answers.votes.first, answers.votes.second
+    pair = np.minimum(first, second) * len(active) + np.maximum(first, second)
+    pair, is_logged = np.unique(pair, return_inverse=True)[1], np.isnan(answers.probability)
+    frequency = np.bincount(pair, is_logged)[pair] / max(is_logged.sum(), 1)
+    weights = trust / np.where(is_logged, frequency, 2 * answers.probability)
+    counts = (first != second) & active[first] & active[second]
+    return counts * weights / np.bincount(pair, weights)[pair]
+
+
+def _thinned(budgets: np.ndarray) -> np.ndarray:
+    """In order. Of many, some are spread evenly, and some evenly on a log scale."""
+    budgets = np.unique(budgets.round(12).clip(budgets.min()))
+    if len(budgets) <= _CURVE_POINTS:
+        return budgets
+    steps = _CURVE_POINTS // 2
+    even = np.linspace(budgets[0], budgets[-1], steps)
+    wanted = np.append(even, np.geomspace(budgets[0] or budgets[1], budgets[-1], steps))
+    return budgets[np.unique(np.searchsorted(budgets, wanted).clip(max=len(budgets) - 1))]

@@ -1,0 +1,174 @@
+"""How well a study of candidates has learned its reward, on answers that the model hadn't seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from threading import Lock
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.special import expit
+
+from dbtorch.core.duels import Duels, Rounds, weights_of
+from dbtorch.learners import Learner, OracleLearner
+from dbtorch.study.analysis.cross_fitting import cross_fitted, folds_of, latest
+from dbtorch.study.analysis.misfit import misfit_score
+from dbtorch.study.analysis.sampling_error import Spread
+from dbtorch.study.engines.fitting import Fitter, problem_of
+from dbtorch.study.evidence.answers import Answers
+from dbtorch.study.store.per_answer import offer_sizes
+from dbtorch.study.store.rows import Snapshot
+
+# These take one solve. Any other model is fitted at most once more for each of its versions.
+QUICK_MODELS = {"linear", "tabular", "quadratic", "kernel", "finite_class"}
+# No more folds are fitted once the scored answers are worth so many typical ones.
+ENOUGH_ANSWERS = 2000
+LEAST_STORED_PREDICTIONS = 100
+# A pattern in the model's errors counts from this many standard deviations on.
+MISFIT = 2.0
+_DRAWS = 100
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """N decided answers, and their chances by models that hadn't seen their questions."""
+
+    answers: Answers
+    duels: Duels
+    chances: np.ndarray  # [N], of the first side
+    shares: np.ndarray  # [N]: they sum to 1, and undo the study's choice of hard pairs
+    unsettled: float  # at most this share of pairs would change order, given endless answers
+
+    @cached_property
+    def disagreement(self) -> tuple[float, float, float]:
+        """With its 95% interval."""
+        wrong = 0.5 - np.sign(self.chances - 0.5) * (self.duels.outcome - 0.5)
+        error = float(np.clip(self.shares @ wrong, 0, 1))
+        return error, *Spread.of(self.shares, wrong, self.answers).wilson(error)
+
+    @cached_property
+    def has_misfit(self) -> bool:
+        """Whether the answers hold more than the model's reward and independent noise."""
+        expected = self.shares @ np.minimum(self.chances, 1 - self.chances)
+        errors = self.duels.outcome - self.chances
+        return bool(self.disagreement[1] > expected or misfit_score(self.duels, errors) > MISFIT)
+
+
+@dataclass
+class _Kept:
+    key: object = None
+    scored: _Scored | None = None
+    scoring: Lock = field(default_factory=Lock)
+
+
+_KEPT: WeakKeyDictionary[Fitter, _Kept] = WeakKeyDictionary()
+
+
+def reward_progress(fitter: Fitter, snapshot: Snapshot, margin: float) -> dict[str, Any]:
+    """What a study of candidates adds to its status's `goal`. It is empty before the first fit.
+
+    The work is done once for each version of the model. Meanwhile other threads get the last one's.
+    """
+    kept = _KEPT.setdefault(fitter, _Kept())
+    if kept.key != snapshot.fit and kept.scoring.acquire(blocking=False):
+        try:
+            kept.scored, kept.key = _scored(fitter, snapshot), snapshot.fit
+        finally:
+            kept.scoring.release()
+    if (scored := kept.scored) is None:
+        return {}
+    error, low, high = scored.disagreement
+    is_settled = scored.unsettled < margin
+    misfit = high >= margin and is_settled and scored.has_misfit
+    return {
+        "error": error,
+        "error_low": low,
+        "error_high": high,
+        "unseen_answers": len(scored.answers),
+        "unsettled": scored.unsettled,
+        "misfit": misfit,
+        "reached": high < margin or (is_settled and not misfit),
+    }
+
+
+def reward_sentence(goal: Mapping[str, Any]) -> str:
+    """For a status's `goal` that has `reward_progress`'s keys."""
+    figure = (
+        f"he model disagrees with about {goal['error']:.0%} ({goal['error_low']:.0%} to "
+        f"{goal['error_high']:.0%}) of the answers on typical pairs, going by "
+        f"{goal['unseen_answers']:,} that it hadn't seen. That includes the raters' own noise."
+    )
+    if goal["misfit"]:
+        return f"Try another model: this one misses a pattern in the answers. T{figure}"
+    unsettled = f"More answers could change its order of up to {goal['unsettled']:.0%} of pairs."
+    return f"{'You can stop' if goal['reached'] else 'Go on'}: t{figure} {unsettled}"
+
+
+def _scored(fitter: Fitter, snapshot: Snapshot) -> _Scored | None:
+    if not snapshot.answers or fitter.current(snapshot).learner is None:
+        return None
+    encoding, answers = fitter.with_codes(snapshot), fitter.evidence(snapshot).answers
+    duels, window = fitter.corrected_duels(snapshot, encoding), fitter.store.config.window
+    sizes = np.fromiter(offer_sizes(fitter.store, snapshot.last_answer), int)
+    if not len(sizes) == len(duels) == len(answers):  # one was retracted meanwhile
+        return _scored(fitter, fitter.store.snapshot())
+    # An imported pair stands for itself. A tie, or two equal sides, has no order to get wrong.
+    weights = np.nan_to_num(1 / (answers.probability * (sizes * (sizes - 1)).clip(1)), nan=1)
+    weights *= weights_of(duels) * (answers.votes.outcome != 0.5) * latest(len(duels), window)
+    weights *= (duels.first != duels.second).any(1)
+
+    is_quick = fitter.store.config.learner.get("model", {}).get("name") in QUICK_MODELS
+    chances = np.where(weights > 0, _stored_predictions(answers, window), np.nan)
+    if is_quick or np.isfinite(chances).sum() < LEAST_STORED_PREDICTIONS:
+        chances[:] = np.nan
+        learned = int(np.sum(answers.number <= snapshot.fit.last_answer))
+        fresh = partial(fitter.fresh, problem_of(encoding, 0))
+        for rows, learner in cross_fitted(
+            fresh, duels[:learned], folds_of(answers)[:learned], window
+        ):
+            chances[rows] = _chances(learner, duels[rows].rounds())
+            done = weights[np.isfinite(chances)]
+            if not is_quick or done.sum() ** 2 > ENOUGH_ANSWERS * (done @ done):
+                break
+    if not len(rows := np.flatnonzero(np.isfinite(chances) & (weights > 0))):
+        return None
+    shares = weights[rows] / weights[rows].sum()
+    return _Scored(
+        answers.take(rows), duels[rows], chances[rows], shares, _unsettled(fitter, snapshot)
+    )
+
+
+def _stored_predictions(answers: Answers, window: int | None) -> np.ndarray:
+    """Those [N] for the later half of the answers, where the question was new. The rest are NaN."""
+    first_duel = np.full(answers.question.max() + 1, answers.duel.max())
+    np.minimum.at(first_duel, answers.question, answers.duel)
+    is_new = answers.duel == first_duel[answers.question]
+    is_late = latest(len(answers), min(window or len(answers), len(answers)) // 2)
+    return np.where(is_new & is_late, answers.prediction, np.nan)
+
+
+def _chances(learner: Learner, pairs: Rounds) -> np.ndarray:
+    """Of the first candidate beating the second: [B]."""
+    if isinstance(learner, OracleLearner):
+        return expit(learner.estimates(pairs).logits[:, 0, 1])
+    return learner.recommend(pairs)[:, 0]
+
+
+def _unsettled(fitter: Fitter, snapshot: Snapshot) -> float:
+    """The 95th percentile, over the posterior, of the share of typical pairs in another order."""
+    model, rounds = fitter.detached(snapshot), fitter.typical_rounds(snapshot)
+    learner = model.learner
+    if not isinstance(learner, OracleLearner) or not learner.oracle.is_fitted:
+        return 1.0
+    rounds = replace(rounds, contexts=learner.problem.spec.unflatten(model.inputs(rounds.contexts)))
+    with model.lock:
+        outputs = [learner.outputs(rounds)[:, None], learner.posterior.draws(rounds, _DRAWS, 1)]
+        scores = learner.scores(np.concatenate(outputs, 1), replace(rounds, available=None))
+    # In each round, one random chain of pairs among the offered candidates stands for all pairs.
+    offered = rounds.mask(0)
+    order = np.argsort(np.random.default_rng(0).random(offered.shape) - offered, 1)
+    gaps = np.diff(np.take_along_axis(scores, order[:, None], 2))
+    pairs = np.take_along_axis(offered, order, 1)[:, 1:] & gaps.any(1)
+    signs = np.sign(gaps.swapaxes(0, 1)[:, pairs])
+    return float(np.quantile(np.mean(signs[1:] != signs[0], 1), 0.95)) if pairs.any() else 1.0
