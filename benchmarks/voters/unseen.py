@@ -31,7 +31,7 @@ Questions = Callable[[Rng, int], tuple[list[Any], np.ndarray]]
 # An estimate, its interval's ends and the truth. The first three are NaN if it was refused.
 Result = tuple[float, float, float, float]
 
-ARMS, BATCHES, FRESH = 5, 5, 2000
+ARMS, BATCHES, FRESH = 5, 5, 4000
 # Other seeds and instances than these chose the defaults.
 FIRST_SEED = 1000
 
@@ -73,7 +73,7 @@ class Voters:
     def truth(self, policy: Any, against: str = "0") -> float:
         """On fresh questions and fresh raters."""
         rng = np.random.default_rng(0)
-        contexts, utilities = self.questions(rng, FRESH if isinstance(policy, Policy) else 20_000)
+        contexts, utilities = self.questions(rng, FRESH)
         utilities = utilities + rng.normal(0, self.taste, utilities.shape)
         rates = self.link(utilities - utilities[:, [int(against)]])
         if isinstance(policy, Policy):
@@ -140,7 +140,8 @@ def linear(seed: int, dim: int = 3) -> Callable[[np.ndarray], np.ndarray]:
 def bent(seed: int) -> Callable[[np.ndarray], np.ndarray]:
     """A linear model gets the slopes, and is far off wherever the first number is large."""
     bends = np.random.default_rng([seed, 3]).normal(size=ARMS) * 1.5
-    return lambda x: linear(seed)(x) + (np.atleast_2d(x)[:, :1] ** 2 - 1) * bends
+    slopes = linear(seed)
+    return lambda x: slopes(x) + (np.atleast_2d(x)[:, :1] ** 2 - 1) * bends
 
 
 @cache
@@ -195,14 +196,13 @@ def picked(voters: Voters, seed: int) -> dict[str, Result]:
 
 def fixed(voters: Voters, utility: Any, seed: int) -> dict[str, Result]:
     policies: dict[str, Any] = {
-        "the best arm for each context": cache(lambda x: utility(x).argmax()),
+        "the best arm for each context": lambda context: utility(context).argmax(),
         "another arm": "1",
-        "the worst arm for each context": cache(lambda x: utility(x).argmin()),
+        "the worst arm for each context": lambda context: utility(context).argmin(),
     }
     found = {}
     with voters.study(seed) as study:
-        for name, rule in policies.items():
-            policy = (lambda x, rule=rule: rule(tuple(x))) if callable(rule) else rule
+        for name, policy in policies.items():
             found[name] = voters.result(study, policy)
             found[f"{name}, weights alone"] = voters.result(study, policy, doubly_robust=False)
     return found

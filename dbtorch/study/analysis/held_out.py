@@ -251,7 +251,7 @@ def _play(policy: Any, question: Question, log: Logged) -> Play:
     elif callable(policy):
         policy = policy(question.context, *([question.candidates] if question.candidates else []))
     if isinstance(policy, str | int | np.integer):
-        policy = {policy: 1.0}
+        return {log.present_name(policy): 1.0}
     shares = np.array([])
     if isinstance(policy, Mapping) and all(np.isscalar(share) for share in policy.values()):
         shares = np.array(list(policy.values()))
