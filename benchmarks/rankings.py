@@ -14,15 +14,14 @@ from typing import Any
 import numpy as np
 from judges import simulated_log
 from regret import Rows, print_tables, required, table_parser
-from scipy.special import expit
 
 import dbtorch
 from dbtorch.data.votes.log import read_votes
 from dbtorch.ranking import Ranking
-from dbtorch.ranking.covariates import read_covariates
 from dbtorch.ranking.design import Design
-from dbtorch.ranking.fitting import RankingFit, fit
+from dbtorch.ranking.fitting import fit
 from dbtorch.ranking.ratings import on_elo_scale
+from dbtorch.ranking.reading import read_covariates
 from dbtorch.stats.likelihoods import LOGISTIC
 
 UTILITIES = np.linspace(1, -1, 8)
@@ -33,37 +32,12 @@ def numbers(ranking: Ranking) -> np.ndarray:
     return np.array([int(rating.arm[1:]) for rating in ranking.ratings])
 
 
-def by_arm(ranking: Ranking, *fields: str) -> np.ndarray:
-    """[fields, K], in the order of the arms' numbers."""
-    ratings = sorted(ranking.ratings, key=lambda rating: int(rating.arm[1:]))
-    return np.array([[getattr(rating, field) for rating in ratings] for field in fields])
-
-
-def coverage(options: argparse.Namespace) -> Rows:
-    """The truth is what endless prompts would give."""
-    yield ["prompts", "plain", "clustered", "all ranges of ranks at once"]
-    rng = np.random.default_rng(0)
-    endless = simulated_log(rng, UTILITIES, 2_000_000, prompts=10**6, prompt_spread=0.7)
-    (truth,) = by_arm(dbtorch.rank(endless), "rating")
-    for prompts in (10, 30, 300):
-        found = []
-        for _ in range(options.seeds):
-            log = simulated_log(rng, UTILITIES, 3000, prompts=prompts, prompt_spread=0.7)
-            rankings = dbtorch.rank(log), dbtorch.rank(log, cluster="prompt_id")
-            ends = [by_arm(ranking, "low", "high") for ranking in rankings]
-            best, worst = np.transpose(rankings[1].rank_ranges)
-            places = numbers(rankings[1]) + 1
-            covered = [np.mean((low < truth) & (truth < high)) for low, high in ends]
-            found.append([*covered, np.all((best <= places) & (places <= worst))])
-        yield [str(prompts), *(f"{share:.1%}" for share in np.mean(found, 0))]
-
-
 def biases(options: argparse.Namespace) -> Rows:
     yield ["side, truly 69", "length, truly 347", "the best arm leads: plain", "controlled"]
     rng, found = np.random.default_rng(0), []
     for _ in range(options.seeds):
         log = simulated_log(rng, UTILITIES, 5000, side=0.4, length=2, wordiness=np.eye(8)[1])
-        plain, controlled = dbtorch.rank(log), dbtorch.rank(log, control=CONTROLS)
+        plain, controlled = dbtorch.rank(log, control="none"), dbtorch.rank(log, control=CONTROLS)
         leads = (ranking.ratings[0].arm == "m0" for ranking in (plain, controlled))
         found.append([*(effect.points for effect in controlled.effects), *leads])
     means = np.mean(found, 0)
@@ -103,16 +77,19 @@ def llmfao(options: argparse.Namespace) -> Rows:
         "side, length, Markdown and raters": (["side", texts], "worker"),
     }
     for name, (control, rater) in additions.items():
-        known, loss = read_covariates(table, votes, None, control, rater), 0.0
+        known = read_covariates(
+            table, votes, cluster="none", control=["none", *control], rater=rater
+        )
+        loss = 0.0
         for fold in range(5):
             seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             found, rest = fit(votes.take(seen), known.take(seen)), known.take(unseen)
             design = Design(votes.take(unseen), rest.controls.values())
-            logits = RankingFit(
-                design, found.coefficients, rest.rater, found.reliabilities
-            ).logits()
+            logits = design.gaps(found.coefficients) + design.biases(found.coefficients)
+            if found.reliabilities is not None:
+                logits *= found.reliabilities.mean[rest.rater]
             loss += LOGISTIC.losses(logits, votes.outcome[unseen]).sum()
-        ranking = dbtorch.rank(path, control=control, rater=rater, cluster="prompt_id,worker")
+        ranking = dbtorch.rank(path, control=["none", *control], rater=rater)
         effects = (one for one in ranking.effects if one.control.startswith(("chars", "length")))
         cell = "".join(f"{one.points:+.0f} ({one.low:+.0f} to {one.high:+.0f})" for one in effects)
         yield [name, f"{loss / len(votes):.4f}", cell]
@@ -121,37 +98,16 @@ def llmfao(options: argparse.Namespace) -> Rows:
     print(f"\nThe workers' reliability has the quartiles {spread.round(2)}. Flagged: {flags}.")
 
 
-def first_stop(path: Path, seed: int, arms: int, raters: int, lead: float) -> str:
-    """The first verdict other than `open`. All raters of a duel give one answer: the worst case."""
-    study = dbtorch.Study.create(path, [str(arm) for arm in range(arms)], seed=seed)
-    rng = np.random.default_rng([seed, 1])
-    while len(study) < 2000:
-        for duel in study.ask_many(50 // raters):
-            chance = expit(lead * ((duel.first == "0") - (duel.second == "0")))
-            winner = duel.first if rng.random() < chance else duel.second
-            study.tell_many((duel.id, winner, f"r{rater}") for rater in range(raters))
-        # With a margin this small, equal arms are checked to the end.
-        if (verdict := study.status(margin=0.001)["stop"]["verdict"]) != "open":
-            return verdict
-    return "open"
-
-
-def stopping(options: argparse.Namespace) -> Rows:
-    yield ["arms", "answers to a duel", "the first arm's win rate", "an arm is named best"]
-    for arms, count, lead in ((2, 1, 0), (2, 5, 0)):
-        with tempfile.TemporaryDirectory() as folder:
-            seeds = range(options.seeds)
-            stops = [first_stop(Path(folder, f"{s}.db"), s, arms, count, lead) for s in seeds]
-        named = f"{stops.count('best')} of {len(stops)}"
-        yield [str(arms), str(count), f"{expit(lead):.0%}", named]
-
-
 def scale(options: argparse.Namespace) -> Rows:
     yield ["a million votes, 300 arms, 10,000 raters", "seconds", "peak GB so far"]
     rng = np.random.default_rng(0)
     reliabilities = rng.choice([1, 0, -1], 10_000, p=[0.85, 0.1, 0.05])
     everything = {"cluster": "prompt_id,rater", "control": CONTROLS, "rater": "rater"}
-    cases: dict[str, dict[str, Any]] = {"plain": {}, "every option": everything}
+    cases: dict[str, dict[str, Any]] = {
+        "plain": {"cluster": "none", "control": "none"},
+        "defaults": {},
+        "every option": everything,
+    }
     with tempfile.TemporaryDirectory() as folder:
         simulated_log(
             rng, rng.normal(size=300), 10**6, prompts=20_000, reliabilities=reliabilities, side=0.2
@@ -164,7 +120,7 @@ def scale(options: argparse.Namespace) -> Rows:
 
 
 def main() -> None:
-    tables = (coverage, biases, raters, llmfao, stopping, scale)
+    tables = (biases, raters, llmfao, scale)
     parser = table_parser(__doc__, tables, seeds=200)
     parser.add_argument("--data", type=Path, help="the folder of public data")
     warnings.simplefilter("ignore", dbtorch.DbtorchWarning)

@@ -70,9 +70,11 @@ def main(arguments: Sequence[str]) -> None:
 
 def describe(ranking: "Ranking") -> Iterator[str]:
     """The lines of one ranking. Names come last, since their width depends on their script."""
-    from dbtorch.ranking.wording import findings, headline, rating_rows
+    from dbtorch.ranking.wording import findings, headline, rating_rows, upset
 
     yield from (headline(ranking), "")
+    if lines := upset(ranking):
+        yield from (*lines, "")
     cells = rating_rows(ranking)
     rows = [list(cells[0]), *(list(row.values()) for row in cells)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]

@@ -7,7 +7,7 @@ import numpy as np
 from dbtorch.data.columns import ITEM_COLUMNS, TURN_COLUMNS
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.votes.log import Votes
-from dbtorch.ranking.covariates import cluster_codes
+from dbtorch.ranking.reading import cluster_codes
 from dbtorch.ranking.results import Agreement
 
 

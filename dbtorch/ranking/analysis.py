@@ -6,21 +6,26 @@ from dataclasses import replace
 import numpy as np
 
 from dbtorch.data.votes.log import Votes
-from dbtorch.data.votes.tallies import Tally
 from dbtorch.ranking import judging
-from dbtorch.ranking.covariates import Covariates
+from dbtorch.ranking.covariates import SIDE, Covariates, can_tell_side
+from dbtorch.ranking.design import Prior
 from dbtorch.ranking.fitting import RankingFit, fit
+from dbtorch.ranking.head_to_head import Records, challengers
 from dbtorch.ranking.mixture import von_neumann_winner
 from dbtorch.ranking.patterns import first_advantage, notable_cycles
-from dbtorch.ranking.ratings import POINTS_PER_LOGIT, cautions, on_elo_scale
-from dbtorch.ranking.results import Cycle, Effect, Ranking, Rating
+from dbtorch.ranking.ratings import POINTS_PER_LOGIT, cautions, listed, on_elo_scale
+from dbtorch.ranking.results import Challenger, Cycle, Effect, Ranking, Rating
 from dbtorch.ranking.uncertainty import Uncertainty, rank_ranges
+from dbtorch.ranking.weighting import untried_shares
 from dbtorch.stats.bradley_terry import differences
+from dbtorch.stats.gaussian import Z_95
 
-# Fewer effective clusters than this say little about how clusters differ.
-FEW_CLUSTERS = 5
 # An effect whose interval reaches further than this, in log-odds, rests on the prior.
 UNKNOWN_EFFECT = 4
+# How far the side's effect may differ between categories, in log-odds.
+_SIDE_DEVIATION = 0.15
+# Intervals allow for this many times the shrinkage that is expected from unflagged bad raters.
+_ESCAPED_SLACK = 1.5
 
 
 def rank_votes(
@@ -41,82 +46,135 @@ def rank_votes(
         duels: Codes [N] that votes on one prompt and pair share, for the raters' agreement.
     """
     whole, groups = fit(votes, covariates), {}
+    ranking = rank_fit(whole, covariates, shown)
     for name, rows in (categories or {}).items():
-        # A category has too few of a rater's votes to judge them anew.
         some, part = votes.take(rows).compact(), covariates.take(rows)
         if any(shown is None or arm in shown for arm in some.arms):
-            groups[name] = rank_fit(fit(some, part, whole.reliabilities), part, shown)
-    ranking = replace(rank_fit(whole, covariates, shown), groups=groups)
+            # A category has too few of a rater's votes to judge them anew.
+            priors = {} if can_tell_side(some) else _side_prior(ranking.effects)
+            groups[name] = rank_fit(fit(some, part, whole.reliabilities, priors), part, shown)
+    ranking = replace(ranking, groups=groups)
     if whole.reliabilities is None:
         return ranking
     return judging.with_raters(ranking, votes, covariates, whole.reliabilities, duels)
 
 
+def _side_prior(effects: list[Effect]) -> dict[str, Prior]:
+    """What the whole log's `effects` say of the side in a category that can't tell it."""
+    return {
+        each.control: (
+            each.points / POINTS_PER_LOGIT,
+            np.hypot((each.high - each.points) / Z_95 / POINTS_PER_LOGIT, _SIDE_DEVIATION),
+        )
+        for each in effects
+        if each.control == SIDE
+    }
+
+
 def rank_fit(
     found: RankingFit, covariates: Covariates, shown: Collection[str] | None = None
 ) -> Ranking:
-    """The ranking that a fit gives. Its warnings are only listed, for the caller to issue."""
-    votes = found.design.votes
+    """The ranking that a fit gives, of the arms `shown` or else of all."""
+    votes, clusters = found.design.votes, list(covariates.clusters.values())
     order = np.argsort(-found.utilities.round(9), kind="stable")
     if shown is not None:
         order = order[[votes.arms[arm] in shown for arm in order]]
-    utilities, count = found.utilities[order], len(order)
-    best_first, arms = np.ix_(order, order), [votes.arms[arm] for arm in order]
-    tally = corrected = found.design.tally
-    plain = []
-    if covariates.controls or covariates.rater is not None:
-        plain = on_elo_scale(found.design.plain_utilities[order]).tolist()
-        outcome, factors = found.corrected()
-        corrected = Tally.of(replace(votes, outcome=outcome, counts=votes.weight * factors))
-    smoothed = corrected.win_rates(differences(found.utilities))[best_first]
+    utilities, arms = found.utilities[order], [votes.arms[arm] for arm in order]
+    tally, best_first = found.design.tally, np.ix_(order, order)
+    met = np.maximum(tally.met.round(), tally.met > 0).astype(int)[best_first]
+    uncertainty = Uncertainty.of(found, clusters).among(order)
+    records = Records.of(found, uncertainty).among(order)
+    smoothed = records.tally.win_rates(differences(utilities))
     mixture = von_neumann_winner(smoothed - smoothed.T)
-    tally = Tally(tally.wins[best_first], tally.ties[best_first])
-
-    met = np.maximum(tally.met.round(), tally.met > 0).astype(int)
-    observed = tally.points / np.where(met > 0, tally.met, np.nan)
-    cycles = []
-    for cycle in notable_cycles(tally):
-        edges = cycle, np.roll(cycle, -1)
-        names = [arms[arm] for arm in cycle]
-        cycles.append(Cycle(names, observed[edges].tolist(), met[edges].tolist()))
-
-    uncertainty = Uncertainty.of(found, list(covariates.clusters.values())).among(order)
-    better = uncertainty.chances_better(utilities)
-    margins = uncertainty.margins()
+    rates, rivals = records.win_rates, challengers(records, utilities)
+    cycles = [(cycle, (cycle, np.roll(cycle, -1))) for cycle in notable_cycles(records)]
+    better, margins = uncertainty.chances_better(utilities), uncertainty.margins()
     points = np.append(on_elo_scale(utilities), POINTS_PER_LOGIT * found.effects)
-    rows = points[:, None] + POINTS_PER_LOGIT * margins[:, None] * [0, -1, 1]
-    effects = zip(covariates.controls, rows[count:].tolist(), strict=True)
+    rows = (
+        points[:, None] + POINTS_PER_LOGIT * _reaches(found, covariates, utilities, margins)
+    ).tolist()
+    effects = zip(covariates.controls, rows[len(arms) :], strict=True)
+    is_plain = not covariates.controls and covariates.rater is None and (found.influence == 1).all()
+    # Ratings can't order the top arm against one that it may not beat, or those in its cycles.
+    unordered = [*rivals, *(arm for cycle, _ in cycles if 0 in cycle for arm in cycle)]
     return Ranking(
-        ratings=[Rating(arm, *row) for arm, row in zip(arms, rows[:count].tolist(), strict=True)],
+        ratings=[Rating(arm, *row) for arm, row in zip(arms, rows, strict=False)],
         von_neumann={arms[arm]: float(mixture[arm]) for arm in np.flatnonzero(mixture)},
-        cycles=cycles,
-        first_advantage=first_advantage(votes),
+        cycles=[
+            Cycle([arms[arm] for arm in cycle], rates[edges].tolist(), met[edges].tolist())
+            for cycle, edges in cycles
+        ],
+        first_advantage=first_advantage(votes, uncertainty.partitions),
         votes=max(round(votes.weight.sum()), min(len(votes), 1)),
-        ties=round(found.design.tally.ties.sum() / 2),
-        warnings=cautions(found.design.tally, votes.arms, order),
-        win_rates=observed,
+        ties=round(tally.ties.sum() / 2),
+        warnings=cautions(tally, votes.arms, order),
+        win_rates=tally.points[best_first] / np.where(met > 0, tally.met[best_first], np.nan),
         pair_votes=met,
-        rank_ranges=rank_ranges(better).tolist(),
-        plain_ratings=plain,
+        rank_ranges=_rank_ranges(better, unordered).tolist(),
+        plain_ratings=[]
+        if is_plain
+        else on_elo_scale(found.design.plain_utilities[order]).tolist(),
         chance_better=better,
-        clusters={name: len(np.unique(codes)) for name, codes in covariates.clusters.items()},
+        clusters={
+            name: int(np.count_nonzero(np.bincount(codes)))
+            for name, codes in covariates.clusters.items()
+        },
         effects=[Effect(name, *row) for name, row in effects],
-        notes=_notes(uncertainty, list(covariates.controls)),
+        notes=_notes(found, covariates, order, margins[len(arms) :]),
+        challengers=[
+            Challenger(arms[arm], float(rates[arm, 0]), int(met[arm, 0])) for arm in rivals
+        ],
     )
 
 
-def _notes(uncertainty: Uncertainty, controls: list[str]) -> list[str]:
-    """Where the votes are too few to trust an effect or an interval."""
-    margins = zip(controls, uncertainty.margins()[uncertainty.arms :], strict=True)
+def _reaches(
+    found: RankingFit, covariates: Covariates, utilities: np.ndarray, margins: np.ndarray
+) -> np.ndarray:
+    """What to add to each coefficient for itself and for its interval's ends: [P, 3].
+
+    Bad raters who escape a flag draw the coefficients towards 0, so intervals reach further out.
+    """
+    reaches = margins[:, None] * [0, -1, 1]
+    if found.reliabilities is not None and covariates.rater is not None:
+        weights = found.design.votes.weight * np.abs(found.influence)
+        escaped = found.reliabilities.escaped(
+            np.bincount(covariates.rater, weights, len(covariates.raters))
+        )
+        stretch = _ESCAPED_SLACK * escaped / max(1 - escaped, 0.5)
+        lost = stretch * np.append(utilities - utilities.mean(), found.effects)
+        reaches[:, 1:] += np.column_stack([lost.clip(max=0), lost.clip(min=0)])
+    return reaches
+
+
+def _rank_ranges(better: np.ndarray, unordered: list[int]) -> np.ndarray:
+    """As `rank_ranges`, if the first arm and those `unordered` may come in any order."""
+    ranges = rank_ranges(better)
+    if members := sorted({0, *unordered}) * bool(unordered):
+        ranges[members, 0] = 1
+        ranges[members, 1] = np.maximum(ranges[members, 1], len(members))
+    return ranges
+
+
+def _notes(
+    found: RankingFit, covariates: Covariates, shown: np.ndarray, margins: np.ndarray
+) -> list[str]:
+    """Why some intervals are wide. `margins` [C] are those of the effects."""
+    votes = found.design.votes
     notes = [
         f"These votes say little about the effect of {name}: it hardly varies within pairs of arms."
-        for name, margin in margins
+        for name, margin in zip(covariates.controls, margins, strict=True)
         if margin > UNKNOWN_EFFECT
     ]
-    effective_clusters = uncertainty.degrees_of_freedom[: uncertainty.arms] + 1
-    if few := int(np.sum(effective_clusters < FEW_CLUSTERS - 0.5)):
+    if found.reliabilities is not None and not found.reliabilities.agreed:
         notes.append(
-            f"For {few} of the arms, most votes lie in fewer than {FEW_CLUSTERS} clusters, so "
-            "their intervals are only rough."
+            "Too few raters agree to be sure which of them are right, so no order is sure. Add "
+            "raters, or leave out those whom you know to be wrong."
         )
+    if covariates.equal_mix is not None:
+        untried = untried_shares(votes, covariates.equal_mix)
+        if len(kept := shown[untried[shown] > 0]):
+            names = listed([votes.arms[arm] for arm in kept])
+            notes.append(
+                f"Some topics have no votes on {names}, which widens the overall intervals."
+            )
     return notes

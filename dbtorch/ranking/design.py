@@ -3,14 +3,17 @@
 It has N votes and P coefficients: the utilities of K arms, then the effects of C covariates.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from dbtorch.data.votes.log import Votes
 from dbtorch.data.votes.tallies import Tally, count_pairs
+from dbtorch.stats.bradley_terry import UTILITY_SD
+
+Prior = tuple[float, float]  # a normal distribution's mean and standard deviation
+WIDE: Prior = (0, UTILITY_SD)
 
 
 class Design:
@@ -19,10 +22,16 @@ class Design:
     A vote's row is +1 at its first arm and -1 at its second, followed by its covariates.
     """
 
-    def __init__(self, votes: Votes, covariates: Collection[np.ndarray]) -> None:
+    def __init__(
+        self, votes: Votes, covariates: Collection[np.ndarray], priors: Sequence[Prior] = ()
+    ) -> None:
+        """`priors` are for the first covariates' effects. The others' are as wide as an arm's."""
         self.votes, self.arms = votes, len(votes.arms)
         self.covariates = np.array(list(covariates)).reshape(len(covariates), len(votes))  # [C, N]
         self.width = self.arms + len(covariates)
+        normals = [WIDE] * self.arms + [*priors] + [WIDE] * (len(covariates) - len(priors))
+        self.prior_mean, deviations = np.array(normals, float).T  # [P] each
+        self.prior_precision = deviations**-2
 
     @cached_property
     def tally(self) -> Tally:
@@ -57,17 +66,6 @@ class Design:
         for place, covariate in enumerate(self.covariates, arms):
             gram[place] = gram[:, place] = self.summed(values * covariate)
         return gram
-
-    def by_group(self, values: np.ndarray, groups: np.ndarray, power: int = 1) -> sparse.csr_array:
-        """`summed` within each of G `groups` [N], with the entries raised to `power`: [G, P]."""
-        shape = (groups.max(initial=0) + 1, self.arms)
-        first, second = (
-            sparse.csr_array((values, (groups, side)), shape)
-            for side in (self.votes.first, self.votes.second)
-        )
-        effects = [np.bincount(groups, values * each**power, shape[0]) for each in self.covariates]
-        rest = sparse.csr_array(np.reshape(effects, (len(effects), shape[0])).T)
-        return sparse.hstack([first + (-1) ** power * second, rest], "csr")
 
 
 def centred_variances(covariance: np.ndarray, arms: int) -> np.ndarray:

@@ -1,15 +1,17 @@
-"""The Bradley-Terry model with a judge's biases and raters' reliabilities, fitted together."""
+"""The Bradley-Terry model with a judge's biases, fitted to votes of unequal weight."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri
 
 from dbtorch.data.votes.log import Votes
+from dbtorch.ranking import weighting
+from dbtorch.ranking.consensus import judge_raters
 from dbtorch.ranking.covariates import Covariates
-from dbtorch.ranking.design import Design, centred_variances
+from dbtorch.ranking.design import WIDE, Design, Prior
 from dbtorch.ranking.reliability import Reliabilities
-from dbtorch.stats.bradley_terry import UTILITY_SD
+from dbtorch.ranking.within_pairs import effects_within_pairs
 from dbtorch.stats.likelihoods import LOGISTIC, judged, unjudged
 from dbtorch.stats.newton import MAX_STEPS, damped_step
 
@@ -17,15 +19,18 @@ from dbtorch.stats.newton import MAX_STEPS, damped_step
 TOLERANCE = 1e-4
 # A step this short, in log-odds, is taken without a pass over the votes to test it.
 TRUSTED_STEP = 0.25
+# Effects that are this many standard deviations from those within pairs are the model's misfit.
+_MISFIT = 3
 
 
 @dataclass(frozen=True)
 class RankingFit:
-    """The model at one value of its coefficients and reliabilities."""
+    """The model at one value of its coefficients."""
 
     design: Design
     coefficients: np.ndarray  # [P]
-    rater: np.ndarray | None = None  # [N]: who cast each vote
+    influence: np.ndarray  # [N]: a factor on each vote's weight, negative to turn the vote round
+    doubts: np.ndarray  # [J, P]: errors that noise doesn't explain, each of one standard deviation
     reliabilities: Reliabilities | None = None
 
     @property
@@ -36,107 +41,122 @@ class RankingFit:
     def effects(self) -> np.ndarray:
         return self.coefficients[self.design.arms :]
 
-    def _reliability(self) -> np.ndarray:
-        """The reliability of each vote's rater: [N]."""
-        if self.reliabilities is None:
-            return np.ones(len(self.design.votes))
-        return self.reliabilities.mean[self.rater]
-
     def logits(self) -> np.ndarray:
         """The log-odds that the first side wins each vote: [N]."""
         design, coefficients = self.design, self.coefficients
-        return judged(design.gaps(coefficients), design.biases(coefficients), self._reliability())
+        gaps, biases = design.gaps(coefficients), design.biases(coefficients)
+        return judged(gaps, biases, np.sign(self.influence))
 
     def residuals(self) -> tuple[np.ndarray, np.ndarray]:
         """The loss's slope and curvature in each vote's logit: [N] each."""
         return LOGISTIC.weighted(self.logits(), self.design.votes.outcome, self.design.votes.weight)
 
     def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
-        """The loss's slope and curvature in each vote's utility gap: [N] each."""
-        (slopes, curvatures), reliability = self.residuals(), self._reliability()
-        return reliability * slopes, reliability**2 * curvatures
+        """The weighted loss's slope and curvature in each vote's utility gap: [N] each."""
+        slopes, curvatures = self.residuals()
+        return self.influence * slopes, np.abs(self.influence) * curvatures
 
     def loss(self) -> float:
         """The negative log posterior, up to a constant."""
-        votes, prior = self.design.votes, self.coefficients @ self.coefficients / UTILITY_SD**2
-        return votes.weight @ LOGISTIC.losses(self.logits(), votes.outcome) + prior / 2
+        design, votes = self.design, self.design.votes
+        prior = design.prior_precision @ (self.coefficients - design.prior_mean) ** 2
+        weights = votes.weight * np.abs(self.influence)
+        return weights @ LOGISTIC.losses(self.logits(), votes.outcome) + prior / 2
 
     def corrected(self) -> tuple[np.ndarray, np.ndarray]:
         """The votes as good, unbiased raters would cast them: outcomes and weight factors, [N]."""
         bias = self.design.biases(self.coefficients)
-        return unjudged(self.design.votes.outcome, bias, self._reliability())
+        outcome, factors = unjudged(self.design.votes.outcome, bias, np.sign(self.influence))
+        return outcome, factors * np.abs(self.influence)
+
+    def doubting(self, errors: np.ndarray) -> "RankingFit":
+        """With more `doubts`, which are errors [J, K] or [J, P]."""
+        errors = np.pad(errors, [(0, 0), (0, self.design.width - errors.shape[1])])
+        return replace(self, doubts=np.vstack([self.doubts, errors]))
 
 
-def fit(votes: Votes, covariates: Covariates, known: Reliabilities | None = None) -> RankingFit:
-    """The most probable utilities and effects, with the raters' reliabilities unless `known`.
+def fit(
+    votes: Votes,
+    covariates: Covariates,
+    known: Reliabilities | None = None,
+    priors: Mapping[str, Prior] | None = None,
+) -> RankingFit:
+    """The most probable utilities and effects.
 
-    The search starts from the plain ratings, so it tells good raters from reversed ones only if
-    most raters are good.
+    Raters are judged first, unless they are `known`. `priors` are for some controls' effects.
     """
-    design, rater = Design(votes, covariates.controls.values()), covariates.rater
+    normals = [(priors or {}).get(name, WIDE) for name in covariates.controls]
+    design, rater = Design(votes, covariates.controls.values(), normals), covariates.rater
     start = np.append(design.plain_utilities, np.zeros(len(covariates.controls)))
-    if rater is None:
-        found = RankingFit(design, start)
-        if not covariates.controls:
-            return found
-    else:
-        found = RankingFit(
-            design, start, rater, known or Reliabilities.assumed(len(covariates.raters))
-        )
-    for step in range(MAX_STEPS):
-        before = found.coefficients
-        found, covariance = _newton_step(found)
-        if rater is not None and known is None:
-            found = _with_new_reliabilities(found, covariance)
-        if step and np.abs(found.coefficients - before).max() < TOLERANCE:
-            break
+    found = RankingFit(design, start, np.ones(len(votes)), np.zeros((0, design.width)))
+    if covariates.controls:
+        found = _solved(found)
+    if rater is not None:
+        known = known or judge_raters(votes, covariates, design.biases(found.coefficients))
+        found = _weighted(replace(found, reliabilities=known), known.directions[rater])
+    if not len(votes):
+        return found
+    residuals = found.residuals()[0] * found.influence / votes.weight
+    if (voter := rater if covariates.equal_say is None else covariates.equal_say) is not None:
+        say = weighting.EqualSay(votes, voter, covariates.topics(len(votes)))
+        found = _weighted(found, say.weights(residuals, votes.weight * np.abs(found.influence)))
+    if (topic := covariates.equal_mix) is not None:
+        found = _weighted(found, weighting.equal_mix(votes, topic))
+        if (untried := weighting.untried_shares(votes, topic)).any():
+            deviation = weighting.topic_deviation(votes, topic, residuals)
+            found = found.doubting(np.diag(untried * deviation)[untried > 0])
+    if covariates.controls:
+        found = _without_misfit(found)
+    if known is not None and not known.agreed:
+        # The interval of each coefficient then reaches its opposite.
+        found = found.doubting(found.coefficients[None])
     return found
 
 
-def _newton_step(current: RankingFit) -> tuple[RankingFit, np.ndarray]:
-    """The fit after one Newton step, and the coefficients' covariance [P, P] before it."""
-    design, coefficients = current.design, current.coefficients
-    slopes, curvatures = current.derivatives()
-    prior = np.eye(design.width) / UTILITY_SD**2
-    covariance = np.linalg.inv(design.gram(curvatures) + prior)
-    step = covariance @ (design.summed(slopes) + prior @ coefficients)
+def _weighted(current: RankingFit, factors: np.ndarray) -> RankingFit:
+    """The fit with each vote's influence times its factor [N]."""
+    if np.allclose(factors, 1):
+        return current
+    return _solved(replace(current, influence=current.influence * factors))
+
+
+def _hessian(current: RankingFit, curvatures: np.ndarray) -> np.ndarray:
+    return current.design.gram(curvatures) + np.diag(current.design.prior_precision)
+
+
+def _solved(current: RankingFit, free: slice = slice(None)) -> RankingFit:
+    """The most probable values of the `free` coefficients, by Newton's method."""
+    start, design = current, current.design
 
     def loss(moved: np.ndarray) -> float:
-        return replace(current, coefficients=moved).loss()
+        return replace(start, coefficients=moved).loss()
 
-    moved = damped_step(loss, coefficients, step, TRUSTED_STEP)
-    return replace(current, coefficients=moved), covariance
-
-
-def _with_new_reliabilities(current: RankingFit, covariance: np.ndarray) -> RankingFit:
-    """Update each rater's posterior, from a quadratic approximation of their votes' loss."""
-    design, rater, old = current.design, current.rater, current.reliabilities
-    assert rater is not None
-    assert old is not None
-    shrinkage = _shrinkage(current, covariance)
-    shrunk = replace(current, coefficients=shrinkage * current.coefficients)
-    signal = design.gaps(shrunk.coefficients) + design.biases(shrunk.coefficients)
-    (slopes, curvatures), variances = shrunk.residuals(), covariance.diagonal()
-    first, second = design.votes.first, design.votes.second
-    # A rater's own votes pulled the gaps their way. Counting the gaps' variance makes up for that.
-    gap_variances = shrinkage[0] * (variances[:, None] + variances - 2 * covariance)[first, second]
-    slope, curvature, extra = (
-        np.bincount(rater, values, len(old.mean))
-        for values in (slopes * signal, curvatures * signal**2, curvatures * gap_variances)
-    )
-    new = Reliabilities.given(curvature * old.mean - slope, curvature + extra)
-    return RankingFit(design, current.coefficients * new.typical, rater, new.rescaled())
+    for _ in range(MAX_STEPS):
+        (slopes, curvatures), before = current.derivatives(), current.coefficients
+        gradient = design.summed(slopes) + design.prior_precision * (before - design.prior_mean)
+        step = np.zeros(design.width)
+        step[free] = np.linalg.solve(_hessian(current, curvatures)[free, free], gradient[free])
+        current = replace(current, coefficients=damped_step(loss, before, step, TRUSTED_STEP))
+        if np.abs(current.coefficients - before).max() < TOLERANCE:
+            break
+    return current
 
 
-def _shrinkage(current: RankingFit, covariance: np.ndarray) -> np.ndarray:
-    """A factor in [0, 1] for each coefficient, which is 0 where noise could explain it: [P].
+def _without_misfit(current: RankingFit) -> RankingFit:
+    """The fit with the effects that are seen within pairs, if its own are surely not those.
 
-    Among equal arms the gaps are all noise, so a rater who doesn't follow them isn't careless.
+    Where pairs mostly come in one order, the ratings would pass a cycle off as the side's effect.
     """
-    arms = current.design.arms
-    noise = np.median(centred_variances(covariance, arms))
-    # Noise alone gives squares as large as these in 1% of logs.
-    spread = noise * chdtri(max(arms - 1, 1), 0.01) / max(arms - 1, 1)
-    by_chance = np.append(np.full(arms, spread), covariance.diagonal()[arms:] * chdtri(1, 0.01))
-    seen = np.append(np.full(arms, current.utilities.var()), current.coefficients[arms:] ** 2)
-    return np.maximum(1 - by_chance / np.maximum(seen, 1e-300), 0)
+    design, arms, votes = current.design, current.design.arms, current.design.votes
+    turned = np.where(current.influence < 0, 1 - votes.outcome, votes.outcome)
+    weights = votes.weight * np.abs(current.influence)
+    effects, variances = effects_within_pairs(design, current.coefficients, turned, weights)
+    covariance = np.linalg.inv(_hessian(current, current.derivatives()[1]))
+    own = covariance.diagonal()[arms:]
+    extra = np.maximum(variances - own, 0)
+    if (np.abs(effects - current.effects) < _MISFIT * np.sqrt(np.maximum(extra, own))).all():
+        return current
+    current = replace(current, coefficients=np.append(current.utilities, effects))
+    return _solved(current, slice(arms)).doubting(
+        covariance[arms:] * (np.sqrt(extra) / own)[:, None]
+    )

@@ -12,7 +12,7 @@ from dbtorch.data.votes.log import Votes
 from dbtorch.data.votes.outcomes import UnusedOutcomes, read_outcomes
 from dbtorch.errors import DbtorchError
 from dbtorch.ranking import agreement
-from dbtorch.ranking.covariates import Covariates, unnamed_clusters
+from dbtorch.ranking.covariates import Covariates
 from dbtorch.ranking.reliability import Reliabilities
 from dbtorch.ranking.results import Ranking, Rater
 from dbtorch.stats.gaussian import Z_95
@@ -63,16 +63,11 @@ def with_raters(
 ) -> Ranking:
     """`ranking`, with the raters' reliabilities and how often they agree on the `duels` [N]."""
     assert covariates.rater is not None
-    overall, each, notes = None, None, list(ranking.notes)
+    overall, each = None, None
     if duels is not None and len(votes):
         overall, each = agreement.among_raters(votes, duels, covariates.rater)
     raters = raters_of(votes, covariates, found, each)
-    if 2 * sum(one.votes for one in raters if one.flag) >= ranking.votes:
-        notes.append(
-            "Flagged raters cast half of the votes or more. The ratings follow the others, so "
-            "check that those are the good ones."
-        )
-    return replace(ranking, raters=raters, agreement=[overall] if overall else [], notes=notes)
+    return replace(ranking, raters=raters, agreement=[overall] if overall else [])
 
 
 def read_judges(
@@ -96,13 +91,3 @@ def with_judges(ranking: Ranking, votes: Votes, judges: dict[str, np.ndarray]) -
     """`ranking`, with how often the outcomes [N] of each of `judges` match the votes."""
     found = (agreement.with_judge(name, votes, outcome) for name, outcome in judges.items())
     return replace(ranking, agreement=[*ranking.agreement, *filter(None, found)])
-
-
-def unnamed_cluster_notes(table: Table, covariates: Covariates) -> list[str]:
-    """A note, if votes share prompts or raters that the intervals don't allow for."""
-    if not (columns := unnamed_clusters(table, covariates.clusters)):
-        return []
-    return [
-        f"The intervals are too narrow: many votes share their {' or '.join(map(repr, columns))}. "
-        f"To allow for that, use --cluster {','.join([*covariates.clusters, *columns])}"
-    ]

@@ -49,6 +49,10 @@ def cautions(tally: Tally, arms: Sequence[str], shown: np.ndarray) -> list[str]:
     return found
 
 
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 4} more" if len(names) > 4 else ""
+    return ", ".join(map(repr, names[:4])) + more
+
+
 def _listed(arms: Sequence[str], members: np.ndarray) -> str:
-    names = [repr(arm) for arm, member in zip(arms, members, strict=True) if member]
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+    return listed([arm for arm, member in zip(arms, members, strict=True) if member])

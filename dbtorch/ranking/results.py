@@ -91,13 +91,28 @@ class Cycle:
 
     Attributes:
         arms: Each beats the next, and the last beats the first.
-        win_rates: The observed rates of those three wins, with a tie as half a win.
+        win_rates: The rates of those three wins, after any corrections. A tie is half a win.
         votes: The number of votes behind each rate.
     """
 
     arms: list[str]
     win_rates: list[float]
     votes: list[int]
+
+
+@dataclass(frozen=True)
+class Challenger:
+    """An arm against which the top-rated one does surely worse than rated, and doesn't surely win.
+
+    Attributes:
+        arm: The arm's name.
+        win_rate: Its rate against the top-rated arm, after any corrections.
+        votes: The number of votes between the two.
+    """
+
+    arm: str
+    win_rate: float
+    votes: int
 
 
 @dataclass(frozen=True)
@@ -139,13 +154,14 @@ class Ranking:
         groups: With `by`, a `Ranking` for each category.
         rank_ranges: Each arm's best and worst rank. They hold for all arms at once, with 95%
             confidence.
-        plain_ratings: With `control` or `rater`, each arm's rating without those corrections.
+        plain_ratings: If the ratings are corrected, each arm's rating without that.
         chance_better: The chance that the row's true rating is above the column's, [K, K].
-        clusters: With `cluster`, the number of clusters in each column.
-        effects: With `control`, an `Effect` for each control.
+        clusters: The number of clusters in each column.
+        effects: An `Effect` for each control.
         raters: With `rater`, a `Rater` for each, the least reliable first.
         agreement: An `Agreement` for the raters, and one for each `judge`.
-        notes: What the figures don't allow for.
+        notes: Why some figures are wide or missing.
+        challengers: A `Challenger` for each arm that the top-rated one may well not beat.
     """
 
     ratings: list[Rating]
@@ -166,6 +182,12 @@ class Ranking:
     raters: list[Rater] = field(default_factory=list, repr=False)
     agreement: list[Agreement] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    challengers: list[Challenger] = field(default_factory=list)
+
+    @property
+    def best(self) -> str | None:
+        """The arm that is surely the best, or None if no arm is."""
+        return self.ratings[0].arm if self.rank_ranges[:1] == [[1, 1]] else None
 
     def to_dict(self) -> dict[str, Any]:
         """The ranking as plain lists, dicts and numbers, as `dbtorch rank --json` prints it."""
@@ -190,4 +212,6 @@ class Ranking:
             "raters": [asdict(rater) for rater in self.raters],
             "agreement": [asdict(each) for each in self.agreement],
             "notes": self.notes,
+            "challengers": [asdict(each) for each in self.challengers],
+            "best": self.best,
         }

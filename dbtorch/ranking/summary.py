@@ -19,10 +19,9 @@ from dbtorch.errors import DbtorchError, warn
 from dbtorch.ranking import judging
 from dbtorch.ranking.agreement import same_duels
 from dbtorch.ranking.analysis import rank_votes
-from dbtorch.ranking.covariates import BLANK, names_in, read_covariates
+from dbtorch.ranking.covariates import BLANK
+from dbtorch.ranking.reading import MAX_CATEGORIES, names_in, read_covariates
 from dbtorch.ranking.results import Ranking
-
-MAX_CATEGORIES = 200
 
 
 def rank(
@@ -70,11 +69,13 @@ def rank(
         weight: The column that says how many votes a row stands for, or "none".
         join: A second file or frame with more columns, and one row for each id.
         join_on: The id column, or its name in `path` and then its name in `join`.
-        cluster: Up to three columns, such as the prompt's id. Votes that share a value in one
-            aren't taken to be independent, which widens the intervals.
-        control: Biases to take out of the ratings: "side" for the side shown, or "A:B" for the
-            two sides' columns of amounts or texts.
-        rater: The column that says who voted. Votes then count by their rater's reliability.
+        cluster: More columns in which votes that share a value aren't independent. Those of
+            prompts and raters with usual names always count, unless "none" is given.
+        control: More biases to take out of the ratings: "A:B" for the two sides' columns of amounts
+            or texts, or "side". The side shown, the weight of a rater who voted most, and the
+            choice of pairs by topic are always taken out, unless "none" is given.
+        rater: The column that says who voted. Careless raters' votes are then left out, and
+            reversed ones' are turned round.
         judge: Columns of a model's verdicts on the same rows, to compare with the votes.
 
     Returns:
@@ -101,16 +102,18 @@ def rank(
         votes, table = read(replace(columns, outcomes=None))
         outcomes_used = False
     categories = _categories(table, table.column(by)) if by else {}
-    covariates = read_covariates(table, votes, cluster, control, rater)
+    verdicts = [*names_in(table, judge), *names_in(table, winner), *as_list(weight)]
+    covariates = read_covariates(
+        table, votes, cluster=cluster, control=control, rater=rater, by=by, taken=verdicts
+    )
     duels = same_duels(table, votes, judging.shared_prompts(covariates)) if rater else None
     ranking = rank_votes(votes, covariates, categories, duels=duels)
-    notes = judging.unnamed_cluster_notes(table, covariates)
     if rater and not ranking.agreement:
-        notes.append(
+        note = (
             "Agreement is unknown: no two raters are seen to vote on one prompt and pair. If they "
             "did, name the prompts' column with --cluster."
         )
-    ranking = replace(ranking, notes=notes + ranking.notes)
+        ranking = replace(ranking, notes=[*ranking.notes, note])
     judges = judging.read_judges(table, votes, names_in(table, judge), columns, outcomes_used)
     ranking = judging.with_judges(ranking, votes, judges)
     for caution in ranking.warnings:

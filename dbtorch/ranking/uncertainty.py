@@ -1,34 +1,48 @@
 """How sure a fit is: with independent votes, or with votes that come in clusters."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy  # whose packages load on first use
 from scipy.special import ndtr, stdtr, stdtrit
 
-from dbtorch.data.io.table import joint_codes
+from dbtorch.ranking.cells import Cells
 from dbtorch.ranking.design import Design, centred_variances
 from dbtorch.ranking.fitting import RankingFit
-from dbtorch.stats.bradley_terry import UTILITY_SD, differences
+from dbtorch.stats.bradley_terry import differences
+from dbtorch.stats.clusters import Partition, Spread, combined, leverage_factors, partitions
 
 LEVEL = 0.05
-_MAX_LEVERAGE = 0.9
+# A matrix with this share of its entries set is multiplied faster as a dense one.
+_DENSE = 0.1
+_TINY = 1e-300
+# From a covariance [P, P] to the variances of some figures.
+Variances = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Sandwich:
+    """What one partition of the votes into clusters says of a fit's covariance."""
+
+    partition: Partition
+    covariance: np.ndarray  # [P, P]
+    of_arms: Spread  # [K]
+    of_effects: Spread  # [C]
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Estimates of the covariance [P, P] of a fit's coefficients, and the intervals they give.
+    """The covariance of a fit's P coefficients, and the intervals that it gives.
 
-    The first estimate is for independent votes, and the others for clusters. Each variance is the
-    largest that any of them gives, so clustering never makes an interval narrower.
+    Clusters only add to a variance, so they never make an interval narrower.
     """
 
     arms: int
-    covariances: list[np.ndarray]
-    degrees_of_freedom: np.ndarray  # [P]: of each coefficient's t distribution
+    covariance: np.ndarray  # [P, P], if votes are independent
+    sampling: np.ndarray  # [P, P]: the part of that which is the votes' noise
+    sandwiches: list[_Sandwich]
 
     @classmethod
     def of(cls, fit: RankingFit, clusters: Sequence[np.ndarray]) -> "Uncertainty":
@@ -38,50 +52,89 @@ class Uncertainty:
         # less the mean of o (1 - o). The 1 and the floor keep a few ties from shrinking it to 0.
         softness = votes.weight @ (votes.outcome * (1 - votes.outcome))
         dispersion = max(1 - softness / (fit.residuals()[1].sum() + 1), 0.1)
-        prior = np.eye(design.width) / UTILITY_SD**2
-        independent = np.linalg.inv(design.gram(curvatures) / dispersion + prior)
-        covariances, degrees_of_freedom = [independent], np.full(design.width, np.inf)
-        # Sandwich estimates, combined over the columns by inclusion and exclusion, as in Cameron,
-        # Gelbach and Miller (2011).
-        bread, total = independent / dispersion, np.zeros_like(independent)
-        for size in range(1, len(clusters) + 1 if len(votes) else 0):
-            for some in itertools.combinations(clusters, size):
-                meat, effective = _cluster_scores(design, slopes, curvatures, joint_codes(some))
-                total += (-1) ** (size + 1) * (covariance := bread @ meat @ bread)
-                if size == 1:
-                    covariances.append(covariance)
-                    degrees_of_freedom = np.minimum(
-                        degrees_of_freedom, np.maximum(effective - 1, 1)
-                    )
-        return cls(design.arms, covariances + [total] * (len(clusters) > 1), degrees_of_freedom)
+        prior = np.diag(design.prior_precision)
+        information = design.gram(curvatures) / dispersion
+        posterior = np.linalg.inv(information + prior)
+        noise = design.gram(curvatures * np.abs(fit.influence)) / dispersion
+        covariance = posterior @ (noise + prior) @ posterior + fit.doubts.T @ fit.doubts
+        sampling, sandwiches = posterior @ noise @ posterior, []
+        for part in partitions(clusters):
+            meat, spread = _cluster_scores(design, slopes, curvatures, part.codes)
+            sandwich = posterior @ meat @ posterior / dispersion**2
+            seen, usual = (centred_variances(each, design.arms) for each in (sandwich, sampling))
+            of_arms = spread.mapped(lambda each: each[: design.arms])
+            of_arms = of_arms.pooled(seen / usual.clip(_TINY), constraints=1)
+            of_effects = spread.mapped(lambda each: each[design.arms :])
+            sandwiches.append(_Sandwich(part, sandwich, of_arms, of_effects))
+        return cls(design.arms, covariance, sampling, sandwiches)
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return [each.partition for each in self.sandwiches]
 
     def among(self, arms: np.ndarray) -> "Uncertainty":
         """For only these `arms` [S], in their order, and all the effects."""
-        kept = np.append(arms, np.arange(self.arms, len(self.degrees_of_freedom)))
-        covariances = [each[np.ix_(kept, kept)] for each in self.covariances]
-        return Uncertainty(len(arms), covariances, self.degrees_of_freedom[kept])
+        places = np.append(arms, np.arange(self.arms, len(self.covariance)))
+        kept = np.ix_(places, places)
+        sandwiches = [
+            replace(
+                each,
+                covariance=each.covariance[kept],
+                of_arms=each.of_arms.mapped(lambda values: values[arms]),
+            )
+            for each in self.sandwiches
+        ]
+        return Uncertainty(len(arms), self.covariance[kept], self.sampling[kept], sandwiches)
 
-    def _deviations(self, variances: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        return np.sqrt(np.max([variances(each) for each in self.covariances], 0).clip(1e-300))
+    def _deviations(
+        self, variances: Variances, spread: Callable[[_Sandwich], Spread]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviations of some figures, and the degrees of freedom of each."""
+        sampling = variances(self.sampling).clip(_TINY)
+        excess, freedom = combined(
+            self.partitions,
+            [
+                spread(each).excess(variances(each.covariance) / sampling)
+                for each in self.sandwiches
+            ],
+        )
+        deviations = np.sqrt((variances(self.covariance) + excess * sampling).clip(_TINY))
+        return deviations, np.broadcast_to(freedom, deviations.shape)
 
-    def margins(self) -> np.ndarray:
-        """Half the width of each 95% interval, [P]. An arm's is for its distance from the mean."""
+    def of_effects(self) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviation [C] of each effect, and its degrees of freedom [C]."""
+        return self._deviations(
+            lambda covariance: covariance.diagonal()[self.arms :], lambda each: each.of_effects
+        )
 
-        def variances(covariance: np.ndarray) -> np.ndarray:
-            centred = centred_variances(covariance, self.arms)
-            return np.append(centred, covariance.diagonal()[self.arms :])
-
-        return stdtrit(self.degrees_of_freedom, 1 - LEVEL / 2) * self._deviations(variances)
-
-    def chances_better(self, utilities: np.ndarray) -> np.ndarray:
-        """The chance that the row's true rating is above the column's: [K, K]."""
+    def of_gaps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviation [K, K] of each gap in utility, and its degrees of freedom."""
 
         def variances(covariance: np.ndarray) -> np.ndarray:
             arms = covariance[: self.arms, : self.arms]
             return arms.diagonal()[:, None] + arms.diagonal() - (arms + arms.T)
 
-        degrees_of_freedom = np.minimum.outer(*[self.degrees_of_freedom[: self.arms]] * 2)
-        return stdtr(degrees_of_freedom, differences(utilities) / self._deviations(variances))
+        own = centred_variances(self.sampling, self.arms).clip(1e-12)
+        share = own[:, None] / (own[:, None] + own)
+
+        def blended(values: np.ndarray) -> np.ndarray:
+            """A gap takes after the less certain of its arms."""
+            return share * values[:, None] + share.T * values
+
+        return self._deviations(variances, lambda each: each.of_arms.mapped(blended))
+
+    def margins(self) -> np.ndarray:
+        """Half the width of each 95% interval, [P]. An arm's is for its distance from the mean."""
+        of_arms = self._deviations(
+            lambda covariance: centred_variances(covariance, self.arms), lambda each: each.of_arms
+        )
+        deviations, freedom = np.hstack([of_arms, self.of_effects()])
+        return stdtrit(freedom, 1 - LEVEL / 2) * deviations
+
+    def chances_better(self, utilities: np.ndarray) -> np.ndarray:
+        """The chance that the row's true rating is above the column's: [K, K]."""
+        deviations, freedom = self.of_gaps()
+        return stdtr(freedom, differences(utilities) / deviations)
 
 
 def rank_ranges(chances_better: np.ndarray) -> np.ndarray:
@@ -107,16 +160,21 @@ def _tukey_tail(count: int) -> float:
 
 def _cluster_scores(
     design: Design, slopes: np.ndarray, curvatures: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The summed outer products [P, P] of the clusters' scores, and their effective number [P].
-
-    A cluster that holds a share h of a coefficient's information pulls the fit towards itself, and
-    its residuals come out too small. So its score is divided by sqrt(1 - h). For G equal clusters
-    that gives the usual factor G / (G - 1).
-    """
-    shares = design.by_group(curvatures, groups, power=2)
-    shares.data /= np.maximum(shares.sum(0), 1e-300)[shares.indices]
-    effective = 1 / np.maximum(np.bincount(shares.indices, shares.data**2, design.width), 1e-9)
-    shares.data = 1 / np.sqrt(1 - np.minimum(shares.data, _MAX_LEVERAGE))
-    scores = design.by_group(slopes, groups).multiply(shares)
-    return (scores.T @ scores).toarray(), effective
+) -> tuple[np.ndarray, Spread]:
+    """The summed outer products [P, P] of the clusters' scores, and their `Spread` [P]."""
+    cells = Cells.of(design.votes, groups)
+    arm, held = cells.arm, cells.totals(curvatures)
+    shares = held / np.bincount(arm, held).clip(_TINY)[arm]
+    slopes = slopes * leverage_factors(np.maximum(shares[cells.first], shares[cells.second]))
+    count, effects = groups.max() + 1, np.arange(design.arms, design.width)
+    of_effects = [np.bincount(groups, slopes * each) for each in design.covariates]
+    held_by_effects = [np.bincount(groups, curvatures * each**2) for each in design.covariates]
+    rows = np.concatenate([cells.group, np.tile(np.arange(count), len(effects))])
+    columns = np.concatenate([arm, effects.repeat(count)])
+    values = np.concatenate([cells.totals(slopes, -1), *of_effects])
+    spread = Spread.of(columns, np.concatenate([held, *held_by_effects]), design.width)
+    scores = scipy.sparse.coo_array((values, (rows, columns)), (count, design.width))
+    if len(values) < _DENSE * count * design.width:
+        return (scores.T @ scores).toarray(), spread
+    dense = scores.toarray()
+    return dense.T @ dense, spread

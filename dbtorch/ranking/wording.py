@@ -14,6 +14,33 @@ def headline(ranking: Ranking) -> str:
     return f"{votes}, {len(ranking.ratings):,} arms, {ties:.0%} ties{clusters}"
 
 
+def upset(ranking: Ranking) -> list[str]:
+    """What to say before the ratings, if the top one doesn't mark the arm to choose."""
+    leader = ranking.ratings[0].arm
+    if cycles := [cycle for cycle in ranking.cycles if leader in cycle.arms]:
+        reason = f"The votes go in a cycle, which ratings can't show: {_cycle(cycles[0])}."
+    elif ranking.challengers:
+        rival = max(ranking.challengers, key=lambda each: each.win_rate)
+        reason = (
+            f"The top rating doesn't mark a winner: {rival.arm} wins {rival.win_rate:.0%} of its "
+            f"{rival.votes:,} votes against {leader}, more than the ratings allow."
+        )
+    else:
+        return []
+    return [reason, f"Recommended, as no arm beats it on average: {_mixture(ranking.von_neumann)}."]
+
+
+def _top_rating(ranking: Ranking) -> list[str]:
+    leader, *others = ranking.ratings
+    if upset(ranking):
+        return [f"{leader.arm}, which isn't shown to beat every other arm"]
+    return [
+        f"{leader.arm}, with {_chance(ranking.chance_better[0, 1])} chance of being better than "
+        f"{second.arm}"
+        for second in others[:1]
+    ]
+
+
 def _ranks(best: int, worst: int) -> str:
     return str(best) if best == worst else f"{best} to {worst}"
 
@@ -43,13 +70,8 @@ def findings(ranking: Ranking) -> dict[str, list[str]]:
         )
     else:
         first = "advantage unknown, since no pair is recorded in both orders"
-    leader, *others = ranking.ratings
     found = {
-        "Top rating": [
-            f"{leader.arm}, with {_chance(ranking.chance_better[0, 1])} chance of being better "
-            f"than {second.arm}"
-            for second in others[:1]
-        ],
+        "Top rating": _top_rating(ranking),
         "Von Neumann winner": [_mixture(ranking.von_neumann)],
         "Notable cycles": [_cycle(cycle) for cycle in ranking.cycles] or ["none beyond chance"],
         "Shown first": [first],

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from dbtorch.ranking import Ranking
-from dbtorch.ranking.wording import findings, headline, rating_rows
+from dbtorch.ranking.wording import findings, headline, rating_rows, upset
 from dbtorch.report.pages import render
 from dbtorch.report.style import embed, paper_style, plain
 
@@ -43,6 +43,7 @@ def rank_page(
 def _section(ranking: Ranking) -> dict[str, Any]:
     return {
         "headline": headline(ranking),
+        "upset": upset(ranking),
         "warnings": ranking.warnings + ranking.notes,
         "rows": rating_rows(ranking),
         "findings": findings(ranking),

@@ -46,7 +46,7 @@ def figures(ranking):
 
 def test_clustered_intervals_agree_with_statsmodels_on_mt_bench(real_data):
     log = pd.read_json(real_data / "battles" / "mt_bench_human.jsonl", lines=True)
-    arms, values, margins = figures(rank(log, cluster="question_id"))
+    arms, values, margins = figures(rank(log, control="none"))
     expected = regression(log, arms, cov_type="cluster", cov_kwds={"groups": log.question_id})
     assert values == pytest.approx(expected[0], abs=0.2)
     assert margins == pytest.approx(expected[1], rel=0.04)
@@ -58,7 +58,7 @@ def test_two_way_clusters_agree_with_statsmodels(rng):
     by_rater = by_rater.assign(rater=by_rater.level_0, prompt_id=rng.integers(150, size=9000))
     by_prompt = simulated_log(rng, UTILITIES, 9000, prompts=150, prompt_spread=1)
     log = pd.concat([by_rater, by_prompt.assign(rater=rng.integers(150, size=9000))])
-    arms, _, margins = figures(rank(log, cluster="prompt_id,rater"))
+    arms, _, margins = figures(rank(log, control="none"))
     groups = {"groups": log[["prompt_id", "rater"]].to_numpy()}
     expected = regression(log, arms, cov_type="cluster", cov_kwds=groups)[1]
     assert margins == pytest.approx(expected, rel=0.04)
@@ -72,14 +72,49 @@ def test_clustered_intervals_cover_with_few_prompts(rng):
     assert 0.92 <= np.mean(covered) <= 0.98
 
 
-def test_a_repeated_prompt_is_pointed_out_until_it_is_named(rng):
+@pytest.mark.parametrize(
+    ("cluster", "expected"),
+    [
+        (None, ["prompt_id", "Judge"]),
+        ("day", ["day", "prompt_id", "Judge"]),
+        ("none", []),
+        ("none,day", ["day"]),
+    ],
+)
+def test_repeated_prompts_and_raters_are_clusters_unless_turned_off(rng, cluster, expected):
     log = simulated_log(rng, UTILITIES, 500, prompts=20)
-    log["prompt"] = "text " + log.prompt_id.astype(str)
-    (note,) = rank(log).notes
-    assert "too narrow" in note
-    assert note.endswith("--cluster prompt_id")
-    assert rank(log, cluster="prompt_id").notes == []
-    assert rank(log.assign(prompt_id=range(500), prompt="")).notes == []
+    rows = np.arange(500)
+    # The same prompts again, turns, ids that never repeat and blanks are no further clusters.
+    log = log.assign(prompt="text " + log.prompt_id.astype(str), turn=rows % 2, pair_id=rows)
+    log = log.assign(user=None, Judge=np.where(rows % 3, "large", "small"), day=rows // 50)
+    assert list(rank(log, cluster=cluster).clusters) == expected
+
+
+def test_a_prompts_text_is_a_cluster_and_a_judges_verdicts_are_not(rng):
+    log = simulated_log(rng, UTILITIES, 500, prompts=20, prompt_spread=1)
+    texts = log.assign(question="Why " + log.prompt_id.astype(str), judge=log.winner)
+    ranking = rank(texts.drop(columns="prompt_id"), judge="judge")
+    assert (ranking.clusters, ranking.ratings) == ({"question": 20}, rank(log).ratings)
+
+
+def test_a_column_may_be_called_none(rng):
+    log = simulated_log(rng, UTILITIES, 500, prompts=20).assign(none=np.arange(500) % 7)
+    assert rank(log, cluster="none").clusters == {"none": 7, "prompt_id": 20}
+    assert rank(log, cluster="NONE").clusters == {}
+
+
+@pytest.mark.parametrize(
+    ("control", "expected"),
+    [
+        (None, CONTROLS[:1]),
+        (CONTROLS[1], CONTROLS),
+        ("none", []),
+        (["none", CONTROLS[1]], CONTROLS[1:]),
+    ],
+)
+def test_the_side_is_a_control_unless_turned_off(rng, control, expected):
+    effects = rank(simulated_log(rng, UTILITIES, 200), control=control).effects
+    assert [each.control for each in effects] == expected
 
 
 def test_ranges_of_ranks_follow_tukeys_test_and_hold_together(rng):
@@ -107,7 +142,7 @@ def test_controls_agree_with_a_logistic_regression_and_restore_the_best_arm(rng)
     assert values == pytest.approx(expected[0], abs=0.5)
     assert margins == pytest.approx(expected[1], rel=0.01)
     assert values[-2:] == pytest.approx([0.4 * ELO, 2 * ELO], rel=0.15)
-    plain = rank(log).ratings[0]
+    plain = rank(log, control="none").ratings[0]
     assert (plain.arm, arms[0], list(ranking.von_neumann)) == ("m1", "m0", ["m0"])
     assert ranking.plain_ratings[1] == pytest.approx(plain.rating)
 
@@ -151,7 +186,6 @@ def test_bad_raters_are_flagged_and_the_scale_is_kept(rng, bad, flags):
     errors = np.array([[one.rating for one in ranking.ratings], ranking.plain_ratings])
     error, plain = np.sqrt(np.mean((errors - 1000 - ELO * UTILITIES) ** 2, 1))
     assert error < (plain / 2 if bad else 15)
-    assert any("half of the votes" in note for note in ranking.notes) == (len(bad) > 3)
 
 
 def test_few_votes_or_equal_arms_flag_nobody(rng):
@@ -209,7 +243,7 @@ def test_the_command_reports_everything_and_keeps_names_as_text(rng, tmp_path, c
     assert "<b>3 is reversed" in printed
     assert "&lt;b&gt;3" in page
     assert "<b>" not in page
-    assert all("too narrow" in text and "side: +" in text for text in (printed, page))
+    assert all("40 clusters" in text and "side: +" in text for text in (printed, page))
     saved = json.loads((tmp_path / "ranking.json").read_text())
     assert saved["groups"]["1"]["ratings"][0]["rating"] == pytest.approx(1000 + ELO, abs=50)
     assert saved["rank_ranges"][0][0] == 1

@@ -8,11 +8,10 @@ from scipy.special import expit
 
 from dbtorch import DbtorchError, DbtorchWarning, rank
 from dbtorch.data.votes.log import Votes
-from dbtorch.data.votes.tallies import Tally
 from dbtorch.ranking.analysis import rank_fit
 from dbtorch.ranking.covariates import Covariates
 from dbtorch.ranking.fitting import fit
-from dbtorch.ranking.patterns import first_advantage, notable_cycles
+from dbtorch.ranking.patterns import first_advantage
 
 ELO = 400 / np.log(10)
 
@@ -59,7 +58,7 @@ def test_simulated_ratings_with_ties_agree_with_choix():
 
 def test_the_arena_ratings_agree_with_choix(real_data):
     path = real_data / "battles" / "arena_human.json"
-    ratings = rank(path).ratings
+    ratings = rank(path, cluster="none", control="none").ratings
     place = {rating.arm: place for place, rating in enumerate(ratings)}
     # choix has no ties, so a win counts twice and a tie once each way.
     pairs = []
@@ -93,7 +92,7 @@ def test_a_cycle_and_its_mixed_winner():
 def test_equal_arms_seldom_show_a_cycle():
     rng = np.random.default_rng(0)
     logs = (simulate(rng, np.zeros(25), 15_000) for _ in range(100))
-    assert sum(bool(notable_cycles(Tally.of(votes))) for votes in logs) <= 5
+    assert sum(bool(rank_votes(votes).cycles) for votes in logs) <= 5
 
 
 def test_the_first_advantage_is_not_the_strength_of_the_arms_shown_first():
