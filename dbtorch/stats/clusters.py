@@ -4,6 +4,7 @@ A sandwich estimate of each variance is compared with that for independent votes
 is uncertain, so a few clusters that are alike leave an interval nearly as it was.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -62,6 +63,15 @@ def leverage_factors(shares: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Excess:
+    """What one partition adds to each estimate's variance. The arrays have one shape."""
+
+    amount: np.ndarray  # as a multiple of the variance for independent votes
+    freedom: np.ndarray  # the degrees of freedom of that
+    clusters: np.ndarray  # the effective number of clusters
+
+
+@dataclass(frozen=True)
 class Spread:
     """How the information on each estimate is spread over clusters. The arrays have one shape."""
 
@@ -98,25 +108,26 @@ class Spread:
         distinct = 1 - constraints / max(int(np.count_nonzero(self.size)), 1)
         return replace(self, rate=rate, pooled_freedom=distinct * self.freedom.sum())
 
-    def excess(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each excess, as a multiple of the independent variance, and its degrees of freedom."""
+    def excess(self, ratios: np.ndarray) -> Excess:
+        """Each estimate's own excess by its `ratios`, drawn towards that of all."""
         borrowed = np.clip(self.pooled_freedom - self.freedom, 0, _POOLED_FREEDOM)
         total = self.freedom * self.gain * (ratios - 1) + borrowed * self.rate * self.size
         freedom = self.freedom + borrowed
-        return total / np.maximum(freedom, 1e-6), np.maximum(freedom, 1)
+        return Excess(total / np.maximum(freedom, 1e-6), np.maximum(freedom, 1), self.freedom + 1)
 
 
 def combined(
-    parts: Sequence[Partition], excesses: Sequence[tuple[np.ndarray, np.ndarray]]
+    parts: Sequence[Partition], excesses: Sequence[Excess]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The excess in all, which is never negative, and the degrees of freedom of the variance."""
-    total = largest = weight = doubt = np.zeros(())
-    for part, (excess, freedom) in zip(parts, excesses, strict=True):
-        total = total + part.times * excess
-        if part.is_column:
-            largest = np.maximum(largest, seen := excess.clip(0))
-            weight, doubt = weight + seen, doubt + seen / freedom
-    total = np.maximum(total, largest)
+    terms, zero = list(zip(parts, excesses, strict=True)), np.zeros(())
+    columns = [(each.amount.clip(0), each) for part, each in terms if part.is_column]
+    total = sum((part.times * each.amount for part, each in terms), zero)
+    total = functools.reduce(np.maximum, (seen for seen, _ in columns), total)
+    # A column's G clusters are compared with their mean, which hides 1 / G of the other columns'.
+    total = total + sum((total - seen) / each.clusters for seen, each in columns)
+    weight = sum((seen for seen, _ in columns), zero)
+    doubt = sum((seen / each.freedom for seen, each in columns), zero)
     # The variance for independent votes is known, so only the excess's share of it is in doubt.
     # Satterthwaite would square that share, which covers too little when the excess is seen low.
     inverse = doubt / np.maximum(weight, _TINY) * np.sqrt(total / (1 + total))
