@@ -152,8 +152,8 @@ def _routing_table(folder: Path) -> pd.DataFrame:
 def routing(folder: Path, seed: int) -> Voters:
     """The better score wins, and a coin decides between equals. Arm 0 is the best single model."""
     table = _routing_table(folder)
-    scores = table.drop(columns=["prompt_id", "prompt", "category"])
-    scores = scores[scores.mean().sort_values(ascending=False).index].to_numpy()
+    scores = table.drop(columns=["prompt_id", "prompt", "category"]).to_numpy()
+    scores = scores[:, np.argsort(-scores.mean(0))]
     order = np.random.default_rng([seed, 4]).permutation(len(table))
 
     def questions(rng: Rng, count: int) -> tuple[list[Any], np.ndarray]:
@@ -178,6 +178,24 @@ def earlier_router(seed: int) -> dict[str, Result]:
         voters.teach(study, np.random.default_rng([seed, 5]), 300)
         wrapped = voters.result(study, lambda context: policy.recommend(context), policy)
         return {"a function that calls a router made 300 answers ago": wrapped}
+
+
+def imitators(seed: int) -> dict[str, Result]:
+    """Functions that owe something to the answers, and don't show it by calling a policy."""
+    voters = Voters(vectors(60, nothing), 600)
+    with voters.study(seed) as study:
+        log, policy = study.export(), study.policy()
+        contexts, signs = np.array(log.context.tolist()), np.where(log.winner == "first", 1, -1)
+        first, second = (np.eye(ARMS)[log[side].astype(int)] for side in ("first", "second"))
+        weights = contexts.T @ (signs[:, None] * (first - second))
+        routes = dict(
+            zip(map(tuple, contexts), policy.recommend_many(contexts).argmax(1), strict=True)
+        )
+        functions = {
+            "the study's routes, with exceptions": lambda x: routes[tuple(x)] if x[0] > -1 else 1,
+            "a router of one's own, fitted to the export": lambda x: np.argmax(x @ weights),
+        }
+        return {name: voters.result(study, each, "1") for name, each in functions.items()}
 
 
 def picked(voters: Voters, seed: int) -> dict[str, Result]:
@@ -241,6 +259,7 @@ LEARNED: dict[str, Scenario] = {
     "not linear": lambda s: own_policy(Voters(vectors(3, bent(s))), s),
     "equal arms, 20 prompts": partial(own_policy, Voters(vectors(30, nothing, 1), prompts=20)),
     "linear in 30 numbers, with costs": earlier_router,
+    "coin flips, 60 numbers": imitators,
     "coin flips, 10 topics, picked": lambda s: picked(Voters(_by_topic(s, 0)), s),
     "10 topics, picked": lambda s: picked(Voters(_by_topic(s, 0.5)), s),
 }

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 from scipy.stats import binomtest
 
+from benchmarks.voters.unseen import Voters, bent, vectors
 from dbtorch import DbtorchError, DbtorchWarning, Study
 
 
@@ -39,23 +39,54 @@ def test_weights_undo_the_choice_of_pairs(path):
     assert 0.35 < estimate.low < 0.5 < estimate.high < 0.65
 
 
-def test_intervals_cover_the_truth_in_adaptive_studies(tmp_path):
-    """A small version of benchmarks/study_coverage.py."""
-    slopes, covered = {"a": 1.0, "b": -0.5, "c": 0.0}, []
-    # The policy serves a where the context is positive, and b elsewhere.
-    truth = (expit(1.0) + expit(0.5)) / 2
-    for seed in range(20):
-        rng = np.random.default_rng(seed)
-        study = Study.create(tmp_path / str(seed), list(slopes), seed=seed)
-        for size in (50, 350):
-            study.tell_many(
-                (d.id, d.first if rng.logistic() < margin else d.second)
-                for d in study.ask_many(rng.choice([-1.0, 1.0], (size, 1)))
-                for margin in [d.context[0] * (slopes[d.first] - slopes[d.second])]
-            )
-        estimate = study.evaluate(lambda context: "a" if context[0] > 0 else "b", against="c")
-        covered.append(estimate.low < truth < estimate.high and estimate.high - estimate.low < 0.4)
-    assert sum(covered) >= 18
+def test_the_interval_holds_where_the_linear_model_is_far_off():
+    """Here the model is sure and wrong, so the study seldom plays the pairs that would show it."""
+    for seed in (0, 1):
+        voters = Voters(vectors(3, utility := bent(seed)), 1500)
+        with voters.study(seed) as study:
+            _, low, high, truth = voters.result(study, lambda x, u=utility: u(x).argmax())
+        assert low < truth < high < low + 0.35
+
+
+@pytest.mark.parametrize("shared", ["prompt", "rater"])
+@pytest.mark.parametrize("doubly_robust", [True, False])
+def test_votes_that_share_a_prompt_or_a_rater_count_as_few(path, shared, doubly_robust):
+    """Seven prompts of ten, or raters, always go to a. That doesn't show that most would."""
+    study = Study.create(path, ["a", "b"], learner="uniform")
+    groups = np.arange(300) % 10
+    prompts = [{"prompt": f"p{group}"} for group in groups] if shared == "prompt" else None
+    duels = study.ask_many(300, metadata=prompts)
+    study.tell_many(
+        (duel.id, "ab"[int(group >= 7)], group if shared == "rater" else None)
+        for duel, group in zip(duels, groups, strict=True)
+    )
+    estimate = study.evaluate("a", "b", doubly_robust=doubly_robust)
+    assert estimate.low < binomtest(7, 10).proportion_ci(method="wilson").low + 0.03
+    assert estimate.high > 0.85
+
+
+def test_a_policy_that_seldom_differs_from_the_arm_is_near_a_half(path):
+    study = Study.create(path, ["a", "b"])
+    study.tell_many((duel.id, "a") for duel in study.ask_many([[x / 50] for x in range(50)]))
+    estimate = study.evaluate(lambda context: "a" if context[0] < 0.1 else "b", against="b")
+    assert (estimate.low, estimate.high) == pytest.approx((0.45, 0.55))
+
+
+def test_only_the_window_counts(path):
+    study = Study.create(path, ["a", "b"], window=100)
+    for winner in "ab":
+        study.tell_many((duel.id, winner) for duel in study.ask_many(100))
+    assert study.evaluate("a", "b").high < 0.05
+
+
+def test_controls_apply(path):
+    """The arms are equal, and a is mostly the longer, which the judge likes."""
+    study, rng = Study.create(path, ["a", "b"], control="length"), np.random.default_rng(0)
+    for duel in study.ask_many(400):
+        longer = "a" if rng.random() < 0.85 else "b"
+        winner = longer if rng.random() < 0.9 else "ab".replace(longer, "")
+        study.tell(duel.id, winner, lengths=(30, 10) if duel.first == longer else (10, 30))
+    assert study.evaluate("a", "b").win_rate == pytest.approx(0.5, abs=0.1)
 
 
 def test_only_questions_that_offered_the_arms_count(path):

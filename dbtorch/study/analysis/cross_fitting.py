@@ -1,5 +1,6 @@
 """Predicting each answer by a model that has seen no answer to its question."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,6 +12,8 @@ from dbtorch.study.engines.fitting import taught
 from dbtorch.study.evidence.answers import Answers
 
 FOLDS = 5
+# On coin flips, leaving a fold out changes about this share of a model's choices.
+_CHANGED_BY_NOISE = 0.3
 
 
 def folds_of(answers: Answers) -> np.ndarray:
@@ -19,6 +22,15 @@ def folds_of(answers: Answers) -> np.ndarray:
     codes, distinct = pd.factorize(codes)
     # Questions often come in a cycle of topics, so they aren't dealt out in turn.
     return np.random.default_rng(0).permutation(len(distinct))[codes] % FOLDS
+
+
+def widening(changed: float) -> float:
+    """For the interval of a cross-fitted mean, where a fold's answers change this share of choices.
+
+    Two answers in different folds each sway the choice that is scored on the other. So the variance
+    is up to twice that of a fixed policy's mean, as where all choices follow the noise.
+    """
+    return math.sqrt(1 + min(1, changed / _CHANGED_BY_NOISE))
 
 
 def latest(count: int, window: int | None) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from dbtorch.errors import DbtorchError, suggest, warn
-from dbtorch.study.analysis.cross_fitting import cross_fitted, latest
+from dbtorch.study.analysis.cross_fitting import cross_fitted, latest, widening
 from dbtorch.study.analysis.held_out import (
     Play,
     agreement,
@@ -26,6 +26,8 @@ __all__ = ["Estimate", "evaluate"]
 
 # A function that agrees with the study on such a share of the questions is taken for its model.
 COPIED = 0.99
+# Where a policy and its copy choose differently, their win rates may differ by this much.
+GAP_BETWEEN_RIVALS = 0.1
 
 
 def evaluate(fitter: Fitter, policy: Any, against: str, doubly_robust: bool) -> Estimate:
@@ -58,12 +60,7 @@ def evaluate(fitter: Fitter, policy: Any, against: str, doubly_robust: bool) -> 
     scorer, kept = _Scorer(log, rows, against, doubly_robust), [plays[row] for row in rows]
     if not found.is_learned:
         return scorer.of_unknown_origin(kept)
-    estimate = scorer.estimate(kept)
-    if not found.is_certain:
-        with suppress(Unsupported):
-            as_given = scorer.estimate(plays_as_given(policy, log, rows))
-            return widened(estimate, as_given.low, as_given.high)
-    return estimate
+    return scorer.of_learned(plays_as_given(policy, log, rows), kept, found.is_certain)
 
 
 def _drawn(log: Logged) -> np.ndarray:
@@ -96,9 +93,29 @@ class _Scorer:
     def estimate(self, plays: list[Play]) -> Estimate:
         """For plays that owe nothing to their own answers."""
         comparison = Comparison(self.matchups, plays)
-        if not (plain := comparison.plain()).duels or not self.doubly_robust:
-            return plain
+        if not self.doubly_robust or not comparison.is_supported:
+            return comparison.plain()
         return comparison.doubly_robust(self._chances)
+
+    def of_learned(self, served: list[Play], unseen: list[Play], is_certain: bool) -> Estimate:
+        """For a policy that plays `served`, and whose copies play `unseen`."""
+        if all(play.keys() == {self.matchups.against} for play in served):
+            return self.estimate(served)
+        estimate, changed = self.estimate(unseen), 1 - agreement(served, unseen)
+        rate = estimate.win_rate
+        reaches = np.array([rate - estimate.low, estimate.high - rate]) * widening(changed)
+        below, above = np.hypot(reaches, changed * GAP_BETWEEN_RIVALS)
+        estimate = widened(estimate, rate - below, rate + above)
+        with suppress(Unsupported):
+            # An arm can be so lucky that every copy picks it.
+            if (table := table_rows(served, self.matchups.answers.topic)) is not None:
+                comparison = Comparison(self.matchups, served)
+                shrunk = allowing_for_luck(self.estimate(served), comparison, table)
+                estimate = widened(estimate, shrunk.low, estimate.high)
+            if not is_certain:
+                as_fixed = self.estimate(served)
+                estimate = widened(estimate, as_fixed.low, as_fixed.high)
+        return estimate
 
     def of_unknown_origin(self, plays: list[Play]) -> Estimate:
         """For an arm or a function, which its author may have picked by looking at the answers."""
@@ -108,7 +125,7 @@ class _Scorer:
         if table is None or table.any():
             own = study_plays(self.log.fitter, self.log, self.rows)
             if agreement(plays, own) >= COPIED:
-                return self.estimate(self._unseen_plays)
+                return self.of_learned(plays, self._unseen_plays, is_certain=True)
         if table is not None:
             return allowing_for_luck(estimate, Comparison(self.matchups, plays), table)
         with suppress(Unsupported):

@@ -1,9 +1,10 @@
 """What a policy would serve on a study's questions, had it not seen their answers."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from dbtorch.core.duels import Duels
 from dbtorch.core.router import Router, qualities
 from dbtorch.errors import DbtorchError
 from dbtorch.learners import Learner, OracleLearner
-from dbtorch.learners.saving import pin_source
-from dbtorch.policy import Policy, parts_of, substituting
+from dbtorch.learners.saving import describe_learner, pin_source
+from dbtorch.policy import Parts, Policy, parts_of, substituting
 from dbtorch.study.analysis.cross_fitting import latest
 from dbtorch.study.analysis.logged import Logged
 from dbtorch.study.analysis.market import PRICED_CONTEXTS
@@ -28,7 +29,6 @@ Play = dict[str, float]
 LEAST_SHARE_AT_HAND = 0.9
 # Two policies that agree on such a share of the questions are taken for one.
 ALIKE = 0.9
-MOST_POLICIES = 10
 
 
 class Plays(NamedTuple):
@@ -42,17 +42,30 @@ class Plays(NamedTuple):
 
 def held_out_plays(policy: Any, log: Logged, rows: np.ndarray) -> Plays:
     """`policy` is anything that `Study.evaluate` takes."""
-    owner = policy.__self__ if getattr(policy, "__name__", "") == "recommend" else policy
-    if isinstance(fitter := getattr(owner, "_fitter", None), Fitter):
+    if fitter := _fitter_of(policy):
         return refitted_study_plays(fitter, log, rows)
-    if isinstance(owner, Policy):
+    if isinstance(owner := _owner(policy), Policy):
         return Copies(owner, log).plays(rows)
     return _of_function(policy, log, rows)
 
 
+def _owner(policy: Any) -> Any:
+    """The study or policy, if this is its `recommend`."""
+    is_method = getattr(policy, "__name__", None) == "recommend"
+    return getattr(policy, "__self__", policy) if is_method else policy
+
+
+def _fitter_of(policy: Any) -> Fitter | None:
+    fitter = getattr(_owner(policy), "_fitter", None)
+    return fitter if isinstance(fitter, Fitter) else None
+
+
 def plays_as_given(policy: Any, log: Logged, rows: np.ndarray) -> list[Play]:
-    if isinstance(policy, Policy) and policy.arms:
-        return _of_arms(policy, log, rows)
+    """What it serves, whatever it has seen."""
+    if fitter := _fitter_of(policy):
+        return study_plays(fitter, log, rows)
+    if isinstance(owner := _owner(policy), Policy) and owner.arms:
+        return _of_arms(owner, log, rows)
     by_duel = {log.answers.duel[row]: log.questions[row] for row in rows}
     plays = {duel: _play(policy, question, log) for duel, question in by_duel.items()}
     return [plays[duel] for duel in log.answers.duel[rows]]
@@ -189,19 +202,20 @@ def refitted_study_plays(fitter: Fitter, log: Logged, rows: np.ndarray) -> Plays
 
 def _of_function(function: Any, log: Logged, rows: np.ndarray) -> Plays:
     """Wherever it calls a policy, a copy answers."""
-    met: dict[Policy, Copies] = {}
+    met: dict[Hashable, Copies] = {}
+    recipes: WeakKeyDictionary[Policy, Hashable] = WeakKeyDictionary()
     leaked = np.zeros(len(log), bool)
 
-    def substitute(duel_rows: np.ndarray, policy: Policy) -> Policy:
-        if policy not in met:
-            met[policy] = Copies(policy, log)
-        if sum(each.can_refit for each in met.values()) > MOST_POLICIES:
-            raise DbtorchError(
-                f"The function uses over {MOST_POLICIES} policies that have learned this study's "
-                "answers. Make or load each policy once, outside the function."
-            )
-        leaked[duel_rows] |= met[policy].seen[duel_rows] & (not met[policy].can_refit)
-        return met[policy].for_answer(duel_rows[0])
+    def substitute(own: np.ndarray, policy: Policy) -> Policy:
+        # The function may make or load the same policy at every call.
+        if policy not in recipes:
+            recipes[policy] = _recipe(parts_of(policy))
+        if recipes[policy] not in met:
+            met[recipes[policy]] = Copies(policy, log)
+        if not (copies := met[recipes[policy]]).seen[own[0]]:
+            return policy
+        leaked[own] = not copies.can_refit or leaked[own[0]]
+        return copies.for_answer(own[0])
 
     plays = {}
     duels = log.answers.duel[rows]
@@ -215,6 +229,14 @@ def _of_function(function: Any, log: Logged, rows: np.ndarray) -> Plays:
         any(each.can_refit for each in met.values()),
         all(each.is_certain for each in met.values()),
     )
+
+
+def _recipe(parts: Parts) -> Hashable:
+    """All that a policy's copies are made from."""
+    learner = parts.learner
+    bits = parts.provenance["bits"].tobytes() if parts.provenance else None
+    count = learner.buffer.end if isinstance(learner, OracleLearner) else None
+    return type(learner), count, bits, repr([describe_learner(learner), *parts[1:-1]])
 
 
 def _on_offer(question: Question, arms: Mapping[str, bool]) -> Question:

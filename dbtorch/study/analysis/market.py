@@ -12,7 +12,7 @@ from dbtorch.core.duels import weights_of
 from dbtorch.core.names import places_of
 from dbtorch.core.router import Router, corners, qualities
 from dbtorch.errors import DbtorchError
-from dbtorch.study.analysis.cross_fitting import cross_fitted, folds_of
+from dbtorch.study.analysis.cross_fitting import cross_fitted, folds_of, widening
 from dbtorch.study.analysis.sampling_error import Spread, margin_of_mean
 from dbtorch.study.engines.fitting import Fitter, problem_of
 from dbtorch.study.evidence.answers import Answers
@@ -28,9 +28,9 @@ class _Unseen(NamedTuple):
     """N answers, each with what a model that hadn't seen its question made of it."""
 
     answers: Answers
-    folds: np.ndarray  # [N]
     shares: np.ndarray  # [N]: of the questions, summing to 1
     quality: np.ndarray  # [N, K]
+    other_quality: np.ndarray  # [N, K], by another fold's model
     errors: np.ndarray  # [N]: the outcome, less its predicted chance
     weights: np.ndarray  # [N]: of its error in the first arm's quality; minus that in the second's
 
@@ -81,16 +81,12 @@ class Market:
     def frontier(self) -> np.ndarray:
         """Routers' mean cost and quality, and the ends of its 95% interval: [P, 4]."""
         unseen, active, points = self._unseen, self.snapshot.active, []
-        folds = [np.flatnonzero(unseen.folds == fold) for fold in np.unique(unseen.folds)]
-        samples = [
-            unseen.quality[rows[:: 1 + len(unseen.folds) // PRICED_CONTEXTS]] for rows in folds
-        ]
-        for budget in _thinned(np.concatenate([corners(x, self.costs, active) for x in samples])):
-            play = np.zeros_like(unseen.quality)
-            for rows, sample in zip(folds, samples, strict=True):
-                router = Router.within(sample, self.costs, active, budget)
-                play[rows] = router.play(unseen.quality[rows], active)
+        sample = unseen.quality[:: 1 + len(unseen.quality) // PRICED_CONTEXTS]
+        for budget in _thinned(corners(sample, self.costs, active)):
+            router = Router.within(sample, self.costs, active, budget)
+            play, other = (router.play(x, active) for x in (unseen.quality, unseen.other_quality))
             quality, margin = unseen.score(play)
+            margin *= widening(1 - np.minimum(play, other).sum(1).mean())
             ends = max(quality - margin, 0), min(quality + margin, 1)
             points.append([unseen.shares @ play @ self.costs, quality, *ends])
         return np.array(points)
@@ -116,20 +112,23 @@ class Market:
         fresh = partial(fitter.fresh, problem_of(encoding, count))
         if fitter.current(snapshot).capabilities.posterior is None:
             fresh = partial(fitter.stand_in, encoding, count)
-        folds, blocks, quality, chances = folds_of(answers), [], [], []
-        for fold, learner in cross_fitted(fresh, duels, folds, fitter.store.config.window):
+        folds, window = folds_of(answers), fitter.store.config.window
+        fits = list(cross_fitted(fresh, duels, folds, window))
+        blocks, quality, others, chances = [], [], [], []
+        for place, (fold, learner) in enumerate(fits):
             for rows in self._blocks(fold):
-                logits = learner.estimates((some := duels[rows]).rounds()).logits
+                logits = learner.estimates(rounds := (some := duels[rows]).rounds()).logits
                 blocks.append(rows)
                 quality.append(qualities(logits, active))
+                others.append(qualities(fits[place - 1][1].estimates(rounds).logits, active))
                 chances.append(expit(logits[np.arange(len(rows)), some.first, some.second]))
         rows = np.concatenate(blocks)
         answers, trust = answers.take(rows), weights_of(duels)[rows]
         return _Unseen(
             answers,
-            folds[rows],
             trust / trust.sum(),
             np.concatenate(quality),
+            np.concatenate(others),
             duels.outcome[rows] - np.concatenate(chances),
             _shares_of_pairs(answers, trust, active) / active.sum(),
         )
@@ -155,8 +154,7 @@ def _shares_of_pairs(answers: Answers, trust: np.ndarray, active: np.ndarray) ->
 
 
 def _thinned(budgets: np.ndarray) -> np.ndarray:
-    """In order. Of many, some are spread evenly, and some evenly on a log scale."""
-    budgets = np.unique(budgets.round(12).clip(budgets.min()))
+    """Of many rising `budgets`, some are spread evenly, and some evenly on a log scale."""
     if len(budgets) <= _CURVE_POINTS:
         return budgets
     steps = _CURVE_POINTS // 2

@@ -10,9 +10,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import expit
 
-from dbtorch.core.duels import Duels, Rounds, weights_of
-from dbtorch.learners import Learner, OracleLearner
-from dbtorch.study.analysis.cross_fitting import cross_fitted, folds_of, latest
+from dbtorch.core.duels import Duels, weights_of
+from dbtorch.learners import OracleLearner
+from dbtorch.study.analysis.cross_fitting import FOLDS, cross_fitted, folds_of, latest, widening
 from dbtorch.study.analysis.misfit import misfit_score
 from dbtorch.study.analysis.sampling_error import Spread
 from dbtorch.study.engines.fitting import Fitter, problem_of
@@ -39,13 +39,22 @@ class _Scored:
     chances: np.ndarray  # [N], of the first side
     shares: np.ndarray  # [N]: they sum to 1, and undo the study's choice of hard pairs
     unsettled: float  # at most this share of pairs would change order, given endless answers
+    lag: float  # the share of the model's answers that those models lacked
 
     @cached_property
     def disagreement(self) -> tuple[float, float, float]:
         """With its 95% interval."""
         wrong = 0.5 - np.sign(self.chances - 0.5) * (self.duels.outcome - 0.5)
         error = float(np.clip(self.shares @ wrong, 0, 1))
-        return error, *Spread.of(self.shares, wrong, self.answers).wilson(error)
+        low, high = Spread.of(self.shares, wrong, self.answers).wilson(error)
+        learned_since = self.lag * self.unsettled * max(1 - 2 * error, 0)
+        below, above = np.array([error - low, high - error]) * widening(self.unsettled)
+        # Where there is nothing to learn, folds contradict each other, and do worse than a coin.
+        return (
+            error,
+            float(np.clip(error - below - learned_since, 0, 0.5)),
+            min(float(error + above), 1),
+        )
 
     @cached_property
     def has_misfit(self) -> bool:
@@ -106,7 +115,7 @@ def reward_sentence(goal: Mapping[str, Any]) -> str:
 
 
 def _scored(fitter: Fitter, snapshot: Snapshot) -> _Scored | None:
-    if not snapshot.answers or fitter.current(snapshot).learner is None:
+    if not snapshot.answers or (own := fitter.current(snapshot).learner) is None:
         return None
     encoding, answers = fitter.with_codes(snapshot), fitter.evidence(snapshot).answers
     duels, window = fitter.corrected_duels(snapshot, encoding), fitter.store.config.window
@@ -118,25 +127,26 @@ def _scored(fitter: Fitter, snapshot: Snapshot) -> _Scored | None:
     weights *= weights_of(duels) * (answers.votes.outcome != 0.5) * latest(len(duels), window)
     weights *= (duels.first != duels.second).any(1)
 
-    is_quick = fitter.store.config.learner.get("model", {}).get("name") in QUICK_MODELS
-    chances = np.where(weights > 0, _stored_predictions(answers, window), np.nan)
-    if is_quick or np.isfinite(chances).sum() < LEAST_STORED_PREDICTIONS:
-        chances[:] = np.nan
-        learned = int(np.sum(answers.number <= snapshot.fit.last_answer))
+    fresh, is_quick = partial(fitter.stand_in, encoding, 0), True  # which `predict` uses too
+    if isinstance(own, OracleLearner):
         fresh = partial(fitter.fresh, problem_of(encoding, 0))
+        is_quick = fitter.store.config.learner["model"]["name"] in QUICK_MODELS
+    chances, lag = np.where(weights > 0, _stored_predictions(answers, window), np.nan), 1 / 2
+    if is_quick or np.isfinite(chances).sum() < LEAST_STORED_PREDICTIONS:
+        chances[:], lag = np.nan, 1 / FOLDS
+        learned = int(np.sum(answers.number <= snapshot.fit.last_answer))
         for rows, learner in cross_fitted(
             fresh, duels[:learned], folds_of(answers)[:learned], window
         ):
-            chances[rows] = _chances(learner, duels[rows].rounds())
+            chances[rows] = expit(learner.estimates(duels[rows].rounds()).logits[:, 0, 1])
             done = weights[np.isfinite(chances)]
             if not is_quick or done.sum() ** 2 > ENOUGH_ANSWERS * (done @ done):
                 break
     if not len(rows := np.flatnonzero(np.isfinite(chances) & (weights > 0))):
         return None
     shares = weights[rows] / weights[rows].sum()
-    return _Scored(
-        answers.take(rows), duels[rows], chances[rows], shares, _unsettled(fitter, snapshot)
-    )
+    unsettled = _unsettled(fitter, snapshot)
+    return _Scored(answers.take(rows), duels[rows], chances[rows], shares, unsettled, lag)
 
 
 def _stored_predictions(answers: Answers, window: int | None) -> np.ndarray:
@@ -146,13 +156,6 @@ def _stored_predictions(answers: Answers, window: int | None) -> np.ndarray:
     is_new = answers.duel == first_duel[answers.question]
     is_late = latest(len(answers), min(window or len(answers), len(answers)) // 2)
     return np.where(is_new & is_late, answers.prediction, np.nan)
-
-
-def _chances(learner: Learner, pairs: Rounds) -> np.ndarray:
-    """Of the first candidate beating the second: [B]."""
-    if isinstance(learner, OracleLearner):
-        return expit(learner.estimates(pairs).logits[:, 0, 1])
-    return learner.recommend(pairs)[:, 0]
 
 
 def _unsettled(fitter: Fitter, snapshot: Snapshot) -> float:

@@ -17,6 +17,8 @@ from dbtorch.study.analysis.sampling_error import Spread, margin_of_mean
 MIN_DUELS = 10
 MIN_EFFECTIVE_DUELS = 5
 MIN_COVERED_SHARE = 1 / 3
+# A policy that serves another arm on so few questions is near 1/2, whatever happens on those.
+SELDOM = 0.25
 # On the questions that the weights leave to the model, it may be off by at least this in win rate.
 MODEL_ERROR = 0.1
 
@@ -96,15 +98,27 @@ class Comparison:
     def _coefficients(self, ratios: np.ndarray) -> np.ndarray:
         return self.matchups.shares * ratios / (self.matchups.shares @ ratios)
 
+    @cached_property
+    def _support(self) -> tuple[int, float, float]:
+        """How many duels have a weight, what they are worth, and their share of the questions."""
+        weights = np.bincount(self.matchups.duel, self.matchups.shares * self.ratios)
+        if not (duels := int(np.count_nonzero(weights))):
+            return 0, 0.0, 0.0
+        return duels, float(weights.sum() ** 2 / (weights @ weights)), self._covered(self.ratios)
+
+    @property
+    def is_supported(self) -> bool:
+        duels, effective, covered = self._support
+        return (
+            duels >= MIN_DUELS and effective >= MIN_EFFECTIVE_DUELS and covered >= MIN_COVERED_SHARE
+        )
+
     def plain(self) -> Estimate:
         """On the questions that the weights miss, the policy might win all or nothing."""
-        matchups, differs = self.matchups, self.differs
-        if differs < 1e-9:
-            return Estimate(0.5, 0.5, 0.5, 0, 0)
-        weights = np.bincount(matchups.duel, matchups.shares * self.ratios)
-        duels, covered = int(np.count_nonzero(weights)), self._covered(self.ratios)
-        effective = float(weights.sum() ** 2 / (weights @ weights)) if duels else 0.0
-        if duels < MIN_DUELS or effective < MIN_EFFECTIVE_DUELS or covered < MIN_COVERED_SHARE:
+        matchups, differs, (duels, effective, covered) = self.matchups, self.differs, self._support
+        if not self.is_supported:
+            if differs <= SELDOM:
+                return _estimate(0.5, differs / 2, differs / 2, duels, effective)
             raise Unsupported(
                 f"The log can't support this estimate: {duels:,} duels set the policy's choice "
                 f"against {matchups.against!r}, are worth {effective:.1f} and stand for "
@@ -122,11 +136,9 @@ class Comparison:
     def doubly_robust(self, chances: Sequence[Play]) -> Estimate:
         """A model's estimate, corrected by the weighted mean of its errors.
 
-        `chances` are the model's, of each arm beating `against`. Capping the weights leaves a
-        little more to the model, and takes out most of the noise.
+        It must be `is_supported`. `chances` are the model's, of each arm beating `against`. Capping
+        the weights leaves a little more to the model, and takes out most of the noise.
         """
-        if not (plain := self.plain()).duels:
-            return plain
         matchups, differs = self.matchups, self.differs
         served = np.array(
             [
@@ -136,24 +148,23 @@ class Comparison:
         )
         played = np.array([own[rival] for own, rival in zip(chances, matchups.rivals, strict=True)])
         errors, capped = matchups.wins - played, matchups.capped(self.ratios, differs)
-        covered = self._covered(capped)
-        coefficients = differs * covered * self._coefficients(capped)
         # A few duels can all go as predicted, so a coin's variance counts as much as the errors.
         noises = (errors**2 + played * (1 - played)) / 2
-        noise = np.average(noises, weights=coefficients**2)
+        covered, whole = self._covered(capped), differs * self._coefficients(capped)
+        # As far as the model's mean error stands out from noise, it holds on the questions that
+        # the weights miss as well.
+        bias = whole @ errors
+        carried = (1 - covered) * max(0, 1 - whole**2 @ noises / max(bias**2, 1e-18))
+        coefficients = (covered + carried) * whole
         margin = math.hypot(
-            Spread.of(coefficients, errors, matchups.answers).margin(noise),
+            Spread.of(coefficients, errors, matchups.answers).margin(
+                np.average(noises, weights=whole**2)
+            ),
             margin_of_mean(matchups.shares, served, matchups.answers),
-            Z_95 * differs * (1 - covered) * self._model_error(errors, noises),
+            Z_95 * max(differs * (1 - covered) * MODEL_ERROR, abs(carried * bias) / 2),
         )
         rate = matchups.shares @ served + coefficients @ errors
-        return _estimate(rate, margin, margin, plain.duels, plain.effective_duels)
-
-    def _model_error(self, errors: np.ndarray, noises: np.ndarray) -> float:
-        """On the questions that the weights miss. The rarest duels are the most like them."""
-        coefficients = self._coefficients(self.ratios**2)
-        excess = (coefficients @ errors) ** 2 - coefficients**2 @ noises
-        return math.sqrt(max(excess, MODEL_ERROR**2))
+        return _estimate(rate, margin, margin, *self._support[:2])
 
 
 def _estimate(rate: float, below: float, above: float, duels: int, effective: float) -> Estimate:
