@@ -351,7 +351,7 @@ class Reward:
         lead = np.vecdot(2 * served - 1, self.of(pairs))
         return float(expit(-lead / max(self.noise, 1e-9)).mean()), float(np.mean(lead < 0))
 
-    def statuses(self, seed: int, looks: int = 8) -> Iterator[tuple[dict[str, Any], Study]]:
+    def statuses(self, seed: int, looks: int = 4) -> Iterator[tuple[dict[str, Any], Study]]:
         """The status's goal, and the study, after each batch."""
         rng = np.random.default_rng([seed, 1])
         pool = rng.normal(size=(self.prompts or self.answers, 4, self.dim))
@@ -364,11 +364,11 @@ class Reward:
 
 
 REWARDS = {
-    "linear, noisy rater": Reward(answers=4000),
+    "linear, noisy rater": Reward(),
     "linear, no noise": Reward(noise=0),
     "not linear, no noise": Reward(bend=2.4, noise=0),
-    "not linear, noisy rater": Reward(bend=2.4, answers=4000),
-    "slightly bent, noisy rater": Reward(bend=0.7, answers=4000),
+    "not linear, noisy rater": Reward(bend=2.4),
+    "slightly bent, noisy rater": Reward(bend=0.7),
     "not linear, imported": Reward(bend=2.4, noise=0, imported=True),
     "not linear, 40 questions": Reward(bend=2.4, prompts=40),
     "coin flips": Reward(scale=0),
@@ -376,7 +376,7 @@ REWARDS = {
 
 
 def reward_error(options: argparse.Namespace) -> Rows:
-    """At the first of 8 looks that says to stop, or else at the last."""
+    """At the first of 4 looks that says to stop, or else at the last."""
     yield [
         "reward",
         "covered",
