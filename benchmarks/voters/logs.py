@@ -271,6 +271,7 @@ BIASES: dict[str, Voters] = {
     ),
     "the top rating loses by 56%": partial(from_rates, wins=UPSET),
     "the same, 600 votes": partial(from_rates, wins=UPSET, votes=600),
+    "the same, 120 votes": partial(from_rates, wins=UPSET, votes=120),
     "a generalist meets specialists in their topics": generalist,
     "the same, with slight specialists": partial(generalist, edge=0.2),
     "the same, only in their topics": partial(generalist, at_home=1),

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dbtorch.data.votes.log import Votes
 from dbtorch.ranking import judging
@@ -13,7 +14,7 @@ from dbtorch.ranking.fitting import RankingFit, fit
 from dbtorch.ranking.head_to_head import Records, challengers
 from dbtorch.ranking.mixture import von_neumann_winner
 from dbtorch.ranking.patterns import first_advantage, notable_cycles
-from dbtorch.ranking.ratings import POINTS_PER_LOGIT, cautions, listed, on_elo_scale
+from dbtorch.ranking.ratings import MEAN_RATING, POINTS_PER_LOGIT, cautions, listed, on_elo_scale
 from dbtorch.ranking.results import Challenger, Cycle, Effect, Ranking, Rating
 from dbtorch.ranking.uncertainty import Uncertainty, rank_ranges
 from dbtorch.ranking.weighting import untried_shares
@@ -26,6 +27,8 @@ UNKNOWN_EFFECT = 4
 _SIDE_DEVIATION = 0.15
 # Intervals allow for this many times the shrinkage that is expected from unflagged bad raters.
 _ESCAPED_SLACK = 1.5
+# A verdict is held back on a lesser sign of misfit than it takes to name a challenger.
+_VERDICT_LEVEL = 0.25
 
 
 def rank_votes(
@@ -86,17 +89,17 @@ def rank_fit(
     records = Records.of(found, uncertainty).among(order)
     smoothed = records.tally.win_rates(differences(utilities))
     mixture = von_neumann_winner(smoothed - smoothed.T)
-    rates, rivals = records.win_rates, challengers(records, utilities)
+    rates, rivals = records.win_rates, challengers(records, utilities, uncertainty)
     cycles = [(cycle, (cycle, np.roll(cycle, -1))) for cycle in notable_cycles(records)]
     better, margins = uncertainty.chances_better(utilities), uncertainty.margins()
-    points = np.append(on_elo_scale(utilities), POINTS_PER_LOGIT * found.effects)
-    rows = (
-        points[:, None] + POINTS_PER_LOGIT * _reaches(found, covariates, utilities, margins)
-    ).tolist()
+    rows = _intervals(found, covariates, utilities, margins).tolist()
     effects = zip(covariates.controls, rows[len(arms) :], strict=True)
     is_plain = not covariates.controls and covariates.rater is None and (found.influence == 1).all()
+    plain = [] if is_plain else on_elo_scale(found.design.plain_utilities[order]).tolist()
     # Ratings can't order the top arm against one that it may not beat, or those in its cycles.
-    unordered = [*rivals, *(arm for cycle, _ in cycles if 0 in cycle for arm in cycle)]
+    unordered = {*rivals, *(arm for cycle, _ in cycles if 0 in cycle for arm in cycle)}
+    if rank_ranges(better)[0, 1] == 1:
+        unordered |= set(challengers(records, utilities, uncertainty, _VERDICT_LEVEL))
     return Ranking(
         ratings=[Rating(arm, *row) for arm, row in zip(arms, rows, strict=False)],
         von_neumann={arms[arm]: float(mixture[arm]) for arm in np.flatnonzero(mixture)},
@@ -111,14 +114,9 @@ def rank_fit(
         win_rates=tally.points[best_first] / np.where(met > 0, tally.met[best_first], np.nan),
         pair_votes=met,
         rank_ranges=_rank_ranges(better, unordered).tolist(),
-        plain_ratings=[]
-        if is_plain
-        else on_elo_scale(found.design.plain_utilities[order]).tolist(),
+        plain_ratings=plain,
         chance_better=better,
-        clusters={
-            name: int(np.count_nonzero(np.bincount(codes)))
-            for name, codes in covariates.clusters.items()
-        },
+        clusters={name: len(pd.unique(codes)) for name, codes in covariates.clusters.items()},
         effects=[Effect(name, *row) for name, row in effects],
         notes=_notes(found, covariates, order, margins[len(arms) :]),
         challengers=[
@@ -127,29 +125,31 @@ def rank_fit(
     )
 
 
-def _reaches(
+def _intervals(
     found: RankingFit, covariates: Covariates, utilities: np.ndarray, margins: np.ndarray
 ) -> np.ndarray:
-    """What to add to each coefficient for itself and for its interval's ends: [P, 3].
+    """Each of the `utilities` [S] and each effect in points, with its interval's ends: [S + C, 3].
 
-    Bad raters who escape a flag draw the coefficients towards 0, so intervals reach further out.
+    Bad raters who escape a flag draw them all towards 0, so the intervals reach further out.
     """
-    reaches = margins[:, None] * [0, -1, 1]
+    values, stretch = np.append(utilities - utilities.mean(), found.effects), 0.0
     if found.reliabilities is not None and covariates.rater is not None:
         weights = found.design.votes.weight * np.abs(found.influence)
-        escaped = found.reliabilities.escaped(
-            np.bincount(covariates.rater, weights, len(covariates.raters))
-        )
+        say = np.bincount(covariates.rater, weights, len(covariates.raters))
+        escaped = found.reliabilities.escaped(say)
         stretch = _ESCAPED_SLACK * escaped / max(1 - escaped, 0.5)
-        lost = stretch * np.append(utilities - utilities.mean(), found.effects)
-        reaches[:, 1:] += np.column_stack([lost.clip(max=0), lost.clip(min=0)])
-    return reaches
+    low = values - margins + stretch * values.clip(max=0)
+    high = values + margins + stretch * values.clip(min=0)
+    points = POINTS_PER_LOGIT * np.column_stack([values, low, high])
+    points[: len(utilities)] += MEAN_RATING
+    return points
 
 
-def _rank_ranges(better: np.ndarray, unordered: list[int]) -> np.ndarray:
+def _rank_ranges(better: np.ndarray, unordered: set[int]) -> np.ndarray:
     """As `rank_ranges`, if the first arm and those `unordered` may come in any order."""
     ranges = rank_ranges(better)
-    if members := sorted({0, *unordered}) * bool(unordered):
+    if unordered:
+        members = [*unordered | {0}]
         ranges[members, 0] = 1
         ranges[members, 1] = np.maximum(ranges[members, 1], len(members))
     return ranges

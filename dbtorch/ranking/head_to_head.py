@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, ndtri, stdtr, stdtrit
+from scipy.special import expit, ndtri, rel_entr, stdtr, stdtrit
 
 from dbtorch.data.votes.tallies import Tally
 from dbtorch.ranking.cells import pair_codes
@@ -11,8 +11,12 @@ from dbtorch.ranking.fitting import RankingFit
 from dbtorch.ranking.uncertainty import Uncertainty
 from dbtorch.stats.bradley_terry import differences
 from dbtorch.stats.clusters import design_effects
+from dbtorch.stats.gaussian import gap_deviations
 
 LEVEL = 0.05
+# Fewer votes on a pair are too coarse to test against the ratings.
+_MIN_VOTES = 5
+_MAX_LEVERAGE = 0.7
 _TINY = 1e-300
 
 
@@ -68,22 +72,33 @@ class Records:
         widening = (stdtrit(self.freedom, level) / ndtri(level)) ** 2
         return self.tally.wins / (self.inflation * widening)
 
-    def chances_below(self, rates: np.ndarray | float) -> np.ndarray:
-        """The chance of a win rate as low as the one seen, if the true ones were `rates`."""
-        met = self.tally.met.clip(_TINY)
-        # Half a vote allows for the steps in a count.
-        gaps = self.win_rates + 0.5 / met - rates
-        return stdtr(
-            self.freedom, gaps / np.sqrt(self.inflation * rates * (1 - rates) / met + _TINY)
-        )
+    def deviates(self, rates: np.ndarray | float) -> np.ndarray:
+        """How many standard deviations each win rate is above `rates`, by the likelihood ratio."""
+        seen = self.win_rates
+        divergence = (rel_entr(seen, rates) + rel_entr(1 - seen, 1 - rates)).clip(0)
+        return np.sign(seen - rates) * np.sqrt(2 * self.tally.met * divergence / self.inflation)
 
 
-def challengers(records: Records, utilities: np.ndarray) -> np.ndarray:
+def challengers(
+    records: Records, utilities: np.ndarray, uncertainty: Uncertainty, level: float = LEVEL
+) -> np.ndarray:
     """The arms that the first, which has the highest of `utilities` [K], may well not beat.
 
-    Against each of them it does surely worse than the ratings say, and doesn't surely win.
+    Against each of them it does worse than the ratings say, and doesn't surely win. Where the
+    ratings hold, some arm is found with a chance of at most `level`.
     """
     expected = expit(differences(utilities)).clip(1e-6, 1 - 1e-6)
-    level = LEVEL / max(int(np.count_nonzero(records.tally.met[0, 1:])), 1)
-    surprising = records.chances_below(expected)[0] < level
-    return np.flatnonzero(surprising & (records.chances_below(0.5)[:, 0] > LEVEL / 2))
+    met, freedom = records.tally.met[0], records.freedom[0]
+    # The ratings were fitted to these votes too, so they miss them by less than chance would.
+    leverage = (
+        met
+        * (
+            expected
+            * (1 - expected)
+            * gap_deviations(uncertainty.sampling[: len(met), : len(met)]) ** 2
+        )[0]
+    )
+    misfit = records.deviates(expected)[0] / np.sqrt(1 - leverage.clip(max=_MAX_LEVERAGE))
+    tested = met >= _MIN_VOTES
+    surprising = tested & (stdtr(freedom, misfit) < level / max(tested.sum(), 1))
+    return np.flatnonzero(surprising & (stdtr(freedom, -records.deviates(0.5)[0]) > LEVEL / 2))

@@ -133,9 +133,10 @@ def _raters(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
 
 
 def _side(table: Table, votes: Votes) -> dict[str, np.ndarray]:
-    if not votes.ordered or (votes.outcome.min() >= 0.5 and votes.outcome.max() == 1):
+    first_always_wins = votes.outcome.min() >= 0.5 and votes.outcome.max() > 0.5
+    if not votes.ordered or first_always_wins:
         raise DbtorchError(
-            f"{table.source} lists winners and losers, and not which was shown first, so it "
+            f"{table.source} lists the winner first, and not the arm that was shown first, so it "
             "can't be controlled for the side."
         )
     return {SIDE: np.ones(len(votes))}

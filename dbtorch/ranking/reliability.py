@@ -67,6 +67,14 @@ class Reliabilities:
         wary = chances * np.maximum(_SHARES / crowd.shares, [0, 1, 1])
         return cls(mean, variance, chances, wary @ _MEANS / wary.sum(1))
 
+    def replaced(self, raters: np.ndarray, other: "Reliabilities") -> "Reliabilities":
+        """With the posterior of `other` for the `raters` that are marked, [R]."""
+        mean, variance, chances, expected = (
+            np.where(raters, getattr(other, name).T, getattr(self, name).T).T
+            for name in ("mean", "variance", "chances", "expected")
+        )
+        return Reliabilities(mean, variance, chances, expected, self.agreed)
+
     @property
     def kinds(self) -> np.ndarray:
         """Each rater's place in `KINDS`, [R]. A rater is good until that is unlikely."""

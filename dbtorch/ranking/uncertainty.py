@@ -11,12 +11,14 @@ from scipy.special import ndtr, stdtr, stdtrit
 from dbtorch.ranking.cells import Cells
 from dbtorch.ranking.design import Design, centred_variances
 from dbtorch.ranking.fitting import RankingFit
-from dbtorch.stats.bradley_terry import differences
+from dbtorch.stats.bradley_terry import UTILITY_SD, differences
 from dbtorch.stats.clusters import Partition, Spread, combined, leverage_factors, partitions
 
 LEVEL = 0.05
 # A matrix with this share of its entries set is multiplied faster as a dense one.
 _DENSE = 0.1
+# A smaller variance is rounding error.
+_ROUNDING = 1e-12
 _TINY = 1e-300
 # From a covariance [P, P] to the variances of some figures.
 Variances = Callable[[np.ndarray], np.ndarray]
@@ -56,14 +58,15 @@ class Uncertainty:
         information = design.gram(curvatures) / dispersion
         posterior = np.linalg.inv(information + prior)
         noise = design.gram(curvatures * np.abs(fit.influence)) / dispersion
-        covariance = posterior @ (noise + prior) @ posterior + fit.doubts.T @ fit.doubts
+        unequal = posterior @ (noise - information) @ posterior
+        covariance = posterior + unequal + fit.doubts.T @ fit.doubts
         sampling, sandwiches = posterior @ noise @ posterior, []
         for part in partitions(clusters):
             meat, spread = _cluster_scores(design, slopes, curvatures, part.codes)
             sandwich = posterior @ meat @ posterior / dispersion**2
             seen, usual = (centred_variances(each, design.arms) for each in (sandwich, sampling))
             of_arms = spread.mapped(lambda each: each[: design.arms])
-            of_arms = of_arms.pooled(seen / usual.clip(_TINY), constraints=1)
+            of_arms = of_arms.pooled(seen / usual.clip(_ROUNDING), constraints=1)
             of_effects = spread.mapped(lambda each: each[design.arms :])
             sandwiches.append(_Sandwich(part, sandwich, of_arms, of_effects))
         return cls(design.arms, covariance, sampling, sandwiches)
@@ -90,7 +93,7 @@ class Uncertainty:
         self, variances: Variances, spread: Callable[[_Sandwich], Spread]
     ) -> tuple[np.ndarray, np.ndarray]:
         """The standard deviations of some figures, and the degrees of freedom of each."""
-        sampling = variances(self.sampling).clip(_TINY)
+        sampling = variances(self.sampling).clip(_ROUNDING)
         excess, freedom = combined(
             self.partitions,
             [
@@ -98,7 +101,9 @@ class Uncertainty:
                 for each in self.sandwiches
             ],
         )
-        deviations = np.sqrt((variances(self.covariance) + excess * sampling).clip(_TINY))
+        # However much clusters differ, they leave no more doubt than the prior had.
+        added = np.minimum(excess * sampling, 2 * UTILITY_SD**2)
+        deviations = np.sqrt((variances(self.covariance) + added).clip(_ROUNDING))
         return deviations, np.broadcast_to(freedom, deviations.shape)
 
     def of_effects(self) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +119,7 @@ class Uncertainty:
             arms = covariance[: self.arms, : self.arms]
             return arms.diagonal()[:, None] + arms.diagonal() - (arms + arms.T)
 
-        own = centred_variances(self.sampling, self.arms).clip(1e-12)
+        own = centred_variances(self.sampling, self.arms).clip(_ROUNDING)
         share = own[:, None] / (own[:, None] + own)
 
         def blended(values: np.ndarray) -> np.ndarray:

@@ -31,13 +31,14 @@ def upset(ranking: Ranking) -> list[str]:
 
 
 def _top_rating(ranking: Ranking) -> list[str]:
-    leader, *others = ranking.ratings
+    if len(ranking.ratings) < 2:
+        return []
+    (leader, second), chance = ranking.ratings[:2], ranking.chance_better[0, 1]
     if upset(ranking):
         return [f"{leader.arm}, which isn't shown to beat every other arm"]
+    line = f"{leader.arm}, with {_chance(chance)} chance of being better than {second.arm}"
     return [
-        f"{leader.arm}, with {_chance(ranking.chance_better[0, 1])} chance of being better than "
-        f"{second.arm}"
-        for second in others[:1]
+        line + ", but not surely the best of all" * (ranking.best is None and bool(chance > 0.95))
     ]
 
 

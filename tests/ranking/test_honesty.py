@@ -155,6 +155,13 @@ def test_a_reversed_rater_is_found_in_fifty_topics_with_nothing_in_common(rng):
     np.testing.assert_array_equal(found.corrected()[0], turned)
 
 
+def test_two_raters_who_disagree_alone_in_a_topic_are_not_flagged(rng):
+    panels = (logs.panel(rng, each).frame for each in ([1] * 6, [1, -1]))
+    frame = pd.concat(panels, keys=["a", "b"], names=["topic"]).reset_index(level=0)
+    ranking = rank(frame.assign(rater=frame.topic + frame.rater.astype(str)), by="topic", **JUDGED)
+    assert (flags(ranking), ranking.groups["b"].best) == ({}, None)
+
+
 def test_arms_with_no_votes_or_few_change_nothing_about_raters(rng):
     frame = logs.panel(rng, [-1, 0, 1, 1, 1, 1], utilities=np.array([0.5, -0.5])).frame
     votes, _ = read_votes(frame)
