@@ -145,7 +145,7 @@ def arms(path: Path, add: list[str], retire: list[str], rename: Names, net: str 
 
 def status(path: Path, json: bool, margin: float, net: str | None) -> None:
     study = _open(path, net)
-    _catch_up(study)
+    engine_of(study).fitter.catch_up(only_if_due=False)
     found = study.status(margin)
     if json:
         print(json_module.dumps(found))
@@ -155,10 +155,11 @@ def status(path: Path, json: bool, margin: float, net: str | None) -> None:
         _say("", "chance of best  answers  arm")
     for name, chance, count in map(dict.values, found["arms"]):
         _say(f"{'retired' if chance is None else f'{chance:.1%}':>14}  {count:7,}  {name}")
-    if advice := wording.advice(found, study.describe()):
+    if advice := wording.advice(found):
         _say("", *advice)
-    if flagged := wording.flagged_raters(found, study.describe()):
-        _say("", flagged[0], *(f"  {line}" for line in flagged[1:]))
+    for lines in (wording.topics(found), wording.flagged_raters(found, study.describe())):
+        if lines:
+            _say("", lines[0], *(f"  {line}" for line in lines[1:]))
 
 
 def goal(path: Path, name: str, top: int | None, budget: int | None) -> None:

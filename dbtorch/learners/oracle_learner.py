@@ -4,7 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,13 @@ if TYPE_CHECKING:
 # For exploring with a built-in oracle, whose prior is sound. A few sure predictions that fail can
 # send the measured scale into the hundreds.
 MOST_WIDENING = 2.0
+
+
+class Failure(NamedTuple):
+    """Of a fit, after which the oracle stayed as it was."""
+
+    reason: str
+    fitted_at: int  # the rounds at the last good fit, or 0 if none since the learner was loaded
 
 
 @dataclass
@@ -86,7 +93,8 @@ class OracleLearner(Learner):
         self.seed = seed
         self.buffer, self.calibration, self._calibrates = Buffer(), Calibration(), True
         self.epoch, self.epoch_start = 1, 0
-        self.fitted_rounds = 0
+        self.fitted_rounds = self._fitted_at = 0
+        self.failure: Failure | None = None  # the latest fit's
 
     def _pick_head(self, problem: Problem) -> Head:
         possible = problem.actions.heads
@@ -143,7 +151,12 @@ class OracleLearner(Learner):
         self.buffer.forget_before(self.schedule.fit_from(self.epoch_start, rounds))
         if (duels := self.buffer.duels()) is not None:
             seed = int(np.random.default_rng([self.seed, self.epoch]).integers(2**31))
-            self.oracle = refitted(self.oracle, duels, seed)
+            try:
+                self.oracle = refitted(self.oracle, duels, seed)
+                self.failure, self._fitted_at = None, rounds
+            except FitFailed as error:
+                warn(f"The oracle's fit failed, so the previous oracle stays in use. {error}")
+                self.failure = Failure(str(error), self._fitted_at)
         self.fitted_rounds, self.calibration = rounds - self.buffer.start, calibration
         self.epoch, self.epoch_start = self.epoch + 1, rounds
         self.buffer.forget_before(self.schedule.fit_from(rounds, rounds))
@@ -254,16 +267,12 @@ def tokenizer_of(learner: Learner) -> "Tokenizer | None":
 
 
 def refitted(oracle: Oracle, duels: Duels, seed: int) -> Oracle:
-    """A copy fitted to `duels`. `oracle` is left as it is, and returned if the fit fails."""
+    """A copy fitted to `duels`. `oracle` is left as it is. Raises `FitFailed` if the fit does."""
     if not len(duels := duels if oracle.capabilities.takes_weights else as_repeats(duels)):
         return oracle
     fitted = copy.deepcopy(oracle)
     fitted.seed = seed
-    try:
-        fitted.fit(duels)
-    except FitFailed as failure:
-        warn(f"The oracle's fit failed, so the previous oracle stays in use. {failure}")
-        return oracle
+    fitted.fit(duels)
     fitted.is_fitted = True
     return fitted
 

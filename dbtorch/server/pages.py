@@ -25,7 +25,7 @@ def pages(study: Study) -> APIRouter:
     @router.get("/results/status")
     def status() -> str:
         found, kind = study.status(), study.describe()
-        lines = [*wording.counts(found), *wording.advice(found, kind)]
+        lines = [*wording.counts(found), *wording.advice(found), *wording.topics(found)]
         judged = {rater["rater"]: rater for rater in found["raters"]}
         flagged = wording.flagged_raters(found, kind)[:1]
         return render("status.html", status=found, lines=lines + flagged, judged=judged)

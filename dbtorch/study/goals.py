@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Name = Literal["serve", "ranking", "top", "reward_model"]
 DEFAULT_TOP = 3
+# In win rate: how near to the best is near enough, unless `status` is given another.
+MARGIN = 0.05
 
 
 @dataclass(frozen=True)

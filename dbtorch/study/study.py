@@ -32,8 +32,8 @@ from dbtorch.study.config import (
 from dbtorch.study.encoding import Kind
 from dbtorch.study.engines.base import Engine, Offers, PageOptions
 from dbtorch.study.engines.kinds import engine_for
-from dbtorch.study.engines.leads import SAMPLED_CONTEXTS, chances_of_best
-from dbtorch.study.goals import Goal
+from dbtorch.study.engines.leads import chances_of_best
+from dbtorch.study.goals import MARGIN, Goal
 from dbtorch.study.io import exporting, importing, tables
 from dbtorch.study.io.pairs import trl_frame
 from dbtorch.study.io.readers import open_votes
@@ -405,22 +405,22 @@ class Study:
         return self._engine.best(context)
 
     def chance_of_best(self, context: Any = None) -> dict[str, float]:
-        """Each active arm's posterior chance of having the highest win rate against the others.
+        """Each active arm's chance of being the best.
 
-        That is in `context`, or with none given, over the contexts that the study has seen.
+        That is in `context` by the model, or with none given, as one choice for all questions.
         """
         snapshot = self._store.snapshot()
         if not snapshot.arms:
             raise DbtorchError("Only named arms have a chance of being best, and there are none.")
-        if context is not None and snapshot.encoding is not None:
-            contexts = self._fitter.vectors([plain_context(context)], snapshot.encoding)
+        if context is None or snapshot.encoding is None:
+            chances = self._fitter.evidence(snapshot).overall.chances_of_best
         else:
-            contexts = queries.sample_contexts(self._store, SAMPLED_CONTEXTS)
-        active = snapshot.active
-        chances = chances_of_best(self._fitter.with_posterior(snapshot).leads(contexts), active)
-        return dict(zip(snapshot.active_arms, chances[active].tolist(), strict=True))
+            contexts = self._fitter.vectors([plain_context(context)], snapshot.encoding)
+            leads = self._fitter.with_posterior(snapshot).leads(contexts)
+            chances = chances_of_best(leads, snapshot.active)[snapshot.active]
+        return dict(zip(snapshot.active_arms, chances.tolist(), strict=True))
 
-    def status(self, margin: float = 0.05) -> dict[str, Any]:
+    def status(self, margin: float = MARGIN) -> dict[str, Any]:
         """The counts, each arm's chance of being best, whether to stop, and the raters.
 
         It is what `dbtorch study status --json` prints. Leaders are equivalent once their win

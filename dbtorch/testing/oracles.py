@@ -16,7 +16,7 @@ from dbtorch.errors import DbtorchError
 from dbtorch.learners.greedy import Greedy, uniform_pairs
 from dbtorch.learners.oracle_learner import refitted
 from dbtorch.loop import as_read_by
-from dbtorch.oracles.base import Oracle, head_of
+from dbtorch.oracles.base import FitFailed, Oracle, head_of
 from dbtorch.oracles.models import make_model
 from dbtorch.testing.expectations import checking, expect, expect_metrics, same
 
@@ -91,9 +91,10 @@ class OracleContract:
         return self.learner.oracle
 
     def fitted(self, duels: Duels) -> Oracle:
-        oracle = refitted(self.fresh(), duels, 1)
-        expect(oracle.is_fitted, "The fit failed.")
-        return oracle
+        try:
+            return refitted(self.fresh(), duels, 1)
+        except FitFailed as error:
+            raise DbtorchError(f"The fit failed. {error}") from None
 
     def check(self) -> None:
         stages = {

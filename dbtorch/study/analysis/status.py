@@ -1,12 +1,17 @@
 """Where a study stands, as `Study.status` gives it."""
 
 from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
+from dbtorch.study.analysis.raters import is_disputed
 from dbtorch.study.engines.base import Engine
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.evidence.evidence import Evidence
 from dbtorch.study.store import queries
+from dbtorch.study.store.rows import Snapshot
 from dbtorch.study.store.store import Store
 
 FORMAT = 1
@@ -26,21 +31,59 @@ def description_of(store: Store) -> dict[str, Any]:
 
 
 def status_of(engine: Engine, margin: float) -> dict[str, Any]:
-    store = engine.fitter.store
-    engine.fitter.current(store.snapshot())  # so that the snapshot has any fit that was due
-    evidence = engine.fitter.evidence(snapshot := store.snapshot())
-    arms, stop, progress = engine.progress(snapshot, evidence, margin)
-    answers, raters = evidence.answers, evidence.raters
-    return {
+    """Every claim that a study makes: the status, the report and the results page show this."""
+    fitter, store = engine.fitter, engine.fitter.store
+    fitter.catch_up(only_if_due=True)
+    evidence = fitter.evidence(snapshot := store.snapshot())
+    arms, stop, progress, findings = engine.progress(snapshot, evidence, margin)
+    answers = evidence.answers
+    status = {
         "format": FORMAT,
         "answers": snapshot.answers,
         "pending": queries.count_pending(store),
         "model_version": snapshot.fit.version,
+        "model": _model(fitter, snapshot, evidence),
         "arms": arms,
         "stop": stop,
+        "overall": None,
+        "topics": [],
+        **findings,
         "goal": asdict(snapshot.goal) | {"order": [], "error": None, "reached": False} | progress,
+        "changes": _changes(evidence),
         "answers_by_rater": dict(
             zip(answers.raters, np.bincount(answers.rater).tolist(), strict=True)
         ),
-        "raters": [asdict(rater) for rater in raters],
+        "raters": [asdict(rater) for rater in evidence.raters],
     }
+    return (
+        _without_verdicts(status) if status["model"]["failure"] or is_disputed(status) else status
+    )
+
+
+def _without_verdicts(status: dict[str, Any]) -> dict[str, Any]:
+    for finding in filter(None, [status["stop"], status["overall"], *status["topics"]]):
+        finding["verdict"] = "open"
+    status["goal"]["reached"] = False
+    return status
+
+
+def _model(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> dict[str, Any]:
+    with fitter.store.transaction() as transaction:
+        time, failure = transaction.last_fit()
+    if (learned := fitter.current(snapshot).answers) is None:
+        learned = int(np.sum(evidence.answers.number <= snapshot.fit.last_answer))
+    fitted_at = time and datetime.fromtimestamp(time, UTC).isoformat()
+    return {"answers": learned, "fitted_at": fitted_at, "failure": failure}
+
+
+def _changes(evidence: Evidence) -> list[dict[str, Any]]:
+    """The latest first."""
+    names = evidence.answers.votes.arms
+    return [
+        {
+            "arms": [names[arm] for arm in change.arms],
+            "became": "better" if change.is_better else "worse",
+            "after": change.after,
+        }
+        for change in sorted(evidence.changes, key=lambda change: -change.after)
+    ]

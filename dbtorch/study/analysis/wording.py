@@ -1,10 +1,12 @@
 """A study's status in sentences, for the terminal and the results page."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dbtorch.ranking import Rater
+from dbtorch.ranking.covariates import BLANK
 from dbtorch.ranking.wording import flagged
+from dbtorch.study.analysis.raters import is_disputed
 
 Facts = Mapping[str, Any]
 
@@ -26,16 +28,23 @@ def counts(status: Facts) -> list[str]:
     return lines
 
 
-def advice(status: Facts, description: Facts) -> list[str]:
-    """Whether to stop, and why."""
-    goal = status["goal"]
-    if not status["arms"]:
-        best = [f"The best settings so far: {settings(goal['best'])}"] if goal.get("best") else []
-        return [] if goal["error"] is None else [*best, _progress(goal)]
-    lines = [_verdict(**status["stop"]) if goal["name"] == "serve" else _progress(goal)]
-    if description["context"]:
-        lines.append("Best means as one choice for all questions. `recommend` chooses for each.")
-    return lines
+def advice(status: Facts) -> list[str]:
+    """Whether to stop and why, and then what else the owner should know."""
+    return [*_conclusion(status), *map(_change, status["changes"])]
+
+
+def topics(status: Facts) -> list[str]:
+    """A heading, and a line for each. Empty if the study has none."""
+    lines = [
+        f"{topic_name(one['topic'])}: {_topic_finding(one)}, from {many(one['answers'], 'answer')}"
+        for one in status["topics"]
+    ]
+    return lines and ["The best arm for each topic:", *lines]
+
+
+def topic_name(cells: Facts) -> str:
+    shown = {name: BLANK if cell is None else cell for name, cell in cells.items()}
+    return settings(shown) if len(shown) > 1 else str(next(iter(shown.values()), BLANK))
 
 
 def flagged_raters(status: Facts, description: Facts) -> list[str]:
@@ -43,29 +52,97 @@ def flagged_raters(status: Facts, description: Facts) -> list[str]:
     if not any(rater["flag"] for rater in status["raters"]):
         return []
     count, *named = flagged([Rater(**rater) for rater in status["raters"]])
-    counted = "is discounted" if "rater" in description["control"] else "counts in full"
+    counted = "is discounted" if "rater" in description["control"] else "counts as one of them"
     return [f"Raters: {count}. A flagged rater {counted}.", *named]
 
 
-def _verdict(verdict: str, leaders: list[str], margin: float) -> str:
-    names = ", ".join(leaders[:5]) + (f" and {len(leaders) - 5} more" if leaders[5:] else "")
+def _conclusion(status: Facts) -> list[str]:
+    goal, overall, model = status["goal"], status["overall"], status["model"]
+    if model["failure"]:
+        return [
+            f"No verdict: the last fit failed. {model['failure']}",
+            f"The model has learned {model['answers']:,} of the {many(status['answers'], 'answer')}"
+            + (f", at {model['fitted_at']}." if model["fitted_at"] else "."),
+        ]
+    if is_disputed(status):
+        return [
+            "No verdict: raters who vote against the majority of raters cast half of the votes or "
+            "more. Check their answers, or get more from the others."
+        ]
+    action = "You can stop" if goal["reached"] else "Go on"
+    if overall is None:
+        best = [f"The best settings so far: {settings(goal['best'])}"] if goal.get("best") else []
+        return [] if goal["error"] is None else [*best, f"{action}: {_progress(goal)}."]
+    found = _finding(overall, status["stop"]["margin"])
+    if goal["name"] == "serve" and "regret" not in goal:
+        return [f"{action}: {found}."]
+    lines = [f"{action}: {_progress(goal)}."]
+    if goal["name"] == "serve" or overall["varies"]:
+        lines.append(f"As one choice for all questions, {found}.")
+    elif overall["verdict"] == "cycle":
+        lines.append(f"No order fits: {found}.")
+    if overall["varies"] and overall["verdict"] != "depends":
+        lines.append("The best arm differs between questions, and `recommend` chooses for each.")
+    return lines
+
+
+def _names(arms: Sequence[str]) -> str:
+    return ", ".join(arms[:5]) + (f" and {len(arms) - 5} more" if arms[5:] else "")
+
+
+def _finding(found: Facts, margin: float) -> str:
+    leaders = found["leaders"]
+    match found["verdict"]:
+        case "best":
+            return f"{leaders[0]} beats every other arm"
+        case "equivalent":
+            return f"{_names(leaders)} are equivalent, to within {margin:.1%} of win rate"
+        case "depends":
+            return (
+                "there is no winner: it depends on the question, and `recommend` chooses for each"
+            )
+        case "cycle":
+            circle = " beats ".join([*leaders, leaders[0]])
+            return f"no arm is best, since {circle}. Serve a mix, in parts per 100: {_parts(found)}"
+    remedy = f". That takes more {found['lacks']}, not more answers" if found["lacks"] else ""
+    return f"the best could still be any of {_names(leaders)}{remedy}"
+
+
+def _parts(found: Facts) -> str:
+    return ", ".join(f"{arm} ({100 * share:.0f})" for arm, share in found["mixture"].items())
+
+
+def _topic_finding(topic: Facts) -> str:
     return {
-        "best": f"You can stop: {names} beats every other arm.",
-        "equivalent": f"You can stop: {names} are equivalent, to within {margin:.1%} of win rate.",
-        "open": f"Go on: the best could still be any of {names}.",
-    }[verdict]
+        "best": f"{topic['best']}, which beats every other arm",
+        "equivalent": f"{_names(topic['leaders'])}, which are equivalent",
+        "cycle": f"a mix of {_parts(topic)}, since they beat each other in a circle",
+        "open": f"{topic['best']} so far",
+    }[topic["verdict"]]
 
 
 def _progress(goal: Facts) -> str:
-    if (error := goal["error"]) is None:
-        return "Go on: the model hasn't been fitted to every arm yet."
-    order = ", ".join(goal["order"])
+    order, error = ", ".join(goal["order"]), goal["error"]
+    if regret := goal.get("regret"):
+        return (
+            f"the best arm for each question would win about {0.5 + regret['expected']:.0%} of "
+            f"duels against the recommended one, and at most {0.5 + regret['most']:.0%}"
+        )
+    if error is None or goal["name"] == "serve":
+        return "the model hasn't learned of every arm yet"
     if "best" in goal:
-        state = f"the true best settings would win about {0.5 + error:.0%} of duels against these"
-    elif goal["name"] == "ranking":
-        state = f"about {error:.1%} of pairs are out of order in {order}"
-    elif goal["name"] == "top":
-        state = f"the best {goal['top']} are {order}, with a chance of {1 - error:.0%}"
-    else:
-        state = f"the model orders about {error:.1%} of pairs of candidates wrongly"
-    return f"{'You can stop' if goal['reached'] else 'Go on'}: {state}."
+        return f"the true best settings would win about {0.5 + error:.0%} of duels against these"
+    if not goal["order"]:
+        return f"the model orders about {error:.1%} of pairs of candidates wrongly"
+    if goal["name"] == "ranking":
+        return f"about {error:.1%} of pairs are out of order in {order}"
+    return f"the best {goal['top']} are {order}, with a chance of {1 - error:.0%}"
+
+
+def _change(change: Facts) -> str:
+    first, *others = change["arms"]
+    rest = f", or else {' or '.join(others[:3])} changed" if others else ""
+    return (
+        f"Something changed after about {many(change['after'], 'answer')}: {first} became "
+        f"{change['became']}{rest}. {'Their' if others else 'Its'} earlier answers no longer count."
+    )

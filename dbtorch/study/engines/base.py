@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from dbtorch.data.io.table import Table
@@ -24,11 +25,12 @@ Row = dict[str, Any]
 
 
 class Progress(NamedTuple):
-    """The status's `arms` and `stop`, and what it adds to `goal`."""
+    """The status's `arms` and `stop`, what it adds to `goal`, and its other findings."""
 
     arms: list[Row]
     stop: Row | None
     goal: Row
+    findings: Mapping[str, Any] = MappingProxyType({})
 
 
 class Offers(NamedTuple):

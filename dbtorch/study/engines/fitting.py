@@ -4,26 +4,31 @@ import itertools
 import threading
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.core.actions import Arms, Candidates, Problem
+from dbtorch.core.actions import Arms, Candidates, HeadName, Problem
 from dbtorch.core.contexts import Contexts, ContextSpec
 from dbtorch.core.duels import Duels, Rounds, as_repeats
 from dbtorch.core.locks import Lock
+from dbtorch.core.names import replace_surrogates
 from dbtorch.data.text import folders
 from dbtorch.data.text.embedders import embedding_on
 from dbtorch.data.text.tokens import Tokenizer
-from dbtorch.errors import DbtorchError, warn
+from dbtorch.errors import DbtorchError, StorageError, warn
 from dbtorch.learners import Learner, make_learner
 from dbtorch.learners.oracle_learner import OracleLearner, tokenizer_of
 from dbtorch.learners.planner import sample
+from dbtorch.learners.thompson import SLOW_ARMS
 from dbtorch.study.config import HORIZON, Runtime, first_epoch
 from dbtorch.study.encoding import Encoding, EncodingChanged
+from dbtorch.study.engines.confirming import confirmation_for
 from dbtorch.study.engines.model import ModelVersion
+from dbtorch.study.engines.pairing import Confirmation
 from dbtorch.study.evidence.evidence import Evidence
+from dbtorch.study.evidence.verdicts import needs_pairs
 from dbtorch.study.questions import EncodedQuestions, Question, all_candidates
 from dbtorch.study.store import queries
 from dbtorch.study.store.rows import VECTOR, Fit, Snapshot
@@ -42,17 +47,25 @@ class UnusableAnswers(DbtorchError):
     """The learner can't take in the answers that are stored."""
 
 
+class Fitted(NamedTuple):
+    """What a fit publishes."""
+
+    fit: Fit
+    state: bytes | None
+    failure: str | None = None  # why the oracle is still an earlier fit's
+
+
 class _Renamed(DbtorchError):
     def __init__(self) -> None:
         super().__init__("An arm was renamed meanwhile. Try again.")
 
 
-def problem_of(encoding: Encoding | None, arms: int) -> Problem:
+def problem_of(encoding: Encoding | None, arms: int, head: HeadName = "utility") -> Problem:
     if encoding and encoding.candidate:
         return Problem(
             Candidates(encoding.candidate.dim, 2), head="embedding", contexts=encoding.spec
         )
-    return Problem(Arms(arms), head="utility", contexts=encoding and encoding.spec)
+    return Problem(Arms(arms), head=head, contexts=encoding and encoding.spec)
 
 
 class Fitter:
@@ -69,7 +82,7 @@ class Fitter:
         self._evidence: tuple[tuple[object, ...], Evidence] | None = None
         self._fitting = Lock()
         self._aiming = threading.Thread()
-        self._failed_at: tuple[int, int] | None = None
+        self._failed: Snapshot | None = None  # the study, when a fit last raised
 
     @property
     def refits_itself(self) -> bool:
@@ -129,38 +142,54 @@ class Fitter:
 
     def current(self, snapshot: Snapshot) -> ModelVersion:
         """The model to use now: refitted first if that is due, and not deferred."""
-        stage, source = (snapshot.fit.version, snapshot.revision), snapshot.encoding
-        if snapshot.refit_due and self.refits_itself and stage != self._failed_at:
+        source = snapshot.encoding
+        if snapshot.refit_due and self.refits_itself and self._may_succeed(snapshot):
             try:
                 self.refit(only_if_due=True)
             except UnusableAnswers as error:
-                self._failed_at = stage
+                self._failed = snapshot
                 warn(f"{error} Meanwhile, the previous model stays in use.")
             snapshot = self.store.snapshot()
         if self._model.version != snapshot.fit.version:
             self._model = self._published()
         return replace(self._model, source=source)
 
+    def _may_succeed(self, snapshot: Snapshot) -> bool:
+        """After a fit has raised, the next waits for a change or for a tenth more answers."""
+        if (failed := self._failed) is None:
+            return True
+        is_same = (failed.fit, failed.revision) == (snapshot.fit, snapshot.revision)
+        return not is_same or snapshot.answers > 1.1 * failed.answers
+
+    def catch_up(self, only_if_due: bool) -> None:
+        """`refit` for a report, which shows a fit's failure and so mustn't fail with it."""
+        if self.refits_itself and self._may_succeed(snapshot := self.store.snapshot()):
+            try:
+                self.refit(only_if_due)
+            except Exception:
+                with self.store.transaction() as transaction:
+                    if transaction.last_fit()[1] is None:
+                        raise
+                self._failed = snapshot
+
     def _published(self) -> ModelVersion:
-        return ModelVersion(self.store.config, *self._load())
-
-    def _load(self, replaying: bool = False) -> tuple[int, Learner | None, Encoding | None]:
-        """The stored version, its learner and its encoding.
-
-        With `replaying`, an oracle's learner has no duels yet.
-        """
         with self.store.transaction() as transaction:
             version, data = transaction.model()
         if data is None:
-            return version, None, None
+            return ModelVersion(self.store.config, version, None, answers=0)
         state = storage.from_bytes(data, f"The model in {self.store.path}")
         with storage.decoding(f"The model in {self.store.path}"):
             learner = self.fresh(Problem.from_state(state["problem"]))
             learner.load_state_dict(state["learned"])
-            encoding = encoding_in(state)
-        if replaying and isinstance(learner, OracleLearner):
-            learner.rewind()
-        return version, learner, encoding
+            return ModelVersion(
+                self.store.config,
+                version,
+                learner,
+                encoding_in(state),
+                confirmation=Confirmation(**state.get("confirmation", {})),
+                answers=state.get("answers"),
+                changes=state.get("changes", 0),
+            )
 
     def refit(self, only_if_due: bool = False) -> None:
         """On return, the model has learned all that was stored at the call."""
@@ -174,39 +203,75 @@ class Fitter:
                 if only_if_due and not snapshot.refit_due:
                     return
                 try:
-                    fit, state = self._fit(snapshot)
+                    fitted = self._fit(snapshot)
                 except (_Renamed, EncodingChanged):
                     now = self.store.snapshot()
                     if (now.arms, now.revision) == (snapshot.arms, snapshot.revision):
                         raise
                     snapshot = now
                     continue
+                except StorageError:
+                    raise
+                except Exception as error:
+                    self._note_failure(snapshot, error)
+                    raise
                 with self.store.transaction(write=True) as transaction:
-                    transaction.publish(fit, state)
+                    transaction.publish(*fitted)
                     snapshot = transaction.snapshot()
 
-    def _fit(self, snapshot: Snapshot) -> tuple[Fit, bytes | None]:
+    def _note_failure(self, snapshot: Snapshot, error: Exception) -> None:
+        kind = "" if isinstance(error, DbtorchError) else f"{type(error).__name__}: "
+        with self.store.transaction(write=True) as transaction:
+            transaction.note_failure(snapshot.fit.version, replace_surrogates(f"{kind}{error}"))
+
+    def _fit(self, snapshot: Snapshot) -> Fitted:
         fit = Fit(snapshot.fit.version + 1, snapshot.revision, snapshot.last_answer, due_at=0)
         if not snapshot.answers:
             due_at = first_epoch(self.runtime.build(self.store.config.learner))
-            return fit._replace(due_at=due_at), None
-        encoding = self.with_codes(snapshot)
-        problem = problem_of(encoding, len(snapshot.arms))
-        version, learner, earlier = (
-            self._load(True) if snapshot.revision == snapshot.fit.revision else (0, None, None)
-        )
-        if learner is None or version != snapshot.fit.version or earlier not in (None, encoding):
-            learner = self._from_scratch(self.fresh(problem), snapshot, encoding)
+            return Fitted(fit._replace(due_at=due_at), None)
+        encoding, evidence = self.with_codes(snapshot), self.evidence(snapshot)
+        earlier = self._continued(snapshot, encoding, evidence)
+        if earlier is None or earlier.learner is None:
+            problem = problem_of(encoding, len(snapshot.arms), self._head_for(evidence))
+            learner, known = self._from_scratch(self.fresh(problem), snapshot, encoding), 0
         else:
-            learned = 0 if isinstance(learner, OracleLearner) else snapshot.fit.last_answer
-            _teach(learner, self._answers(snapshot, encoding, learner, after=learned))
+            learner, known = earlier.learner, earlier.answers or 0
+            if isinstance(learner, OracleLearner):
+                learner.rewind()
+            _teach(learner, self._answers(snapshot, encoding, learner, snapshot.fit.last_answer))
+        failure = learner.failure if isinstance(learner, OracleLearner) else None
+        confirmation = confirmation_for(evidence, snapshot.goal, self.store.config.distinct)
         state = {
-            "problem": problem.state(),
+            "problem": learner.problem.state(),
             "learned": learner.policy_state(),
             "encoding": encoding and asdict(encoding),
+            "confirmation": asdict(confirmation),
+            "answers": snapshot.answers if failure is None else max(known, failure.fitted_at),
+            "changes": len(evidence.changes),
         }
         due_at = snapshot.answers + max(1, learner.rounds_until_update())
-        return fit._replace(due_at=due_at), storage.to_bytes(state)
+        return Fitted(
+            fit._replace(due_at=due_at), storage.to_bytes(state), failure and failure.reason
+        )
+
+    def _continued(
+        self, snapshot: Snapshot, encoding: Encoding | None, evidence: Evidence
+    ) -> ModelVersion | None:
+        """A copy of the last model, unless the next must start from scratch."""
+        if snapshot.revision != snapshot.fit.revision:
+            return None
+        model = self._published()
+        if model.learner is None or model.version != snapshot.fit.version:
+            return None
+        if model.encoding not in (None, encoding) or model.changes != len(evidence.changes):
+            return None
+        is_ordered = model.learner.problem.head == "utility"
+        return None if is_ordered and self._head_for(evidence) == "pairwise" else model
+
+    def _head_for(self, evidence: Evidence) -> HeadName:
+        """What `head=auto` means for named arms. A user's own code was written for utilities."""
+        may_change = len(evidence.active) < SLOW_ARMS and not self.needs_fixed_width
+        return "pairwise" if may_change and needs_pairs(evidence) else "utility"
 
     def with_codes(self, snapshot: Snapshot) -> Encoding | None:
         """The study's encoding, with codes for the categories in the `snapshot`'s answers."""
@@ -304,9 +369,16 @@ class Fitter:
     def _answers(
         self, snapshot: Snapshot, encoding: Encoding | None, learner: Learner, after: int = 0
     ) -> Duels:
-        """The `snapshot`'s answers, in the order received, and for an oracle with corrections."""
+        """The `snapshot`'s answers, in the order received.
+
+        An oracle gets all, with corrections. Another learner gets those `after` that number, as
+        they were given, unless a change has outdated them.
+        """
         if not isinstance(learner, OracleLearner):
-            return self._as_stored(snapshot, encoding, after)
+            duels, evidence = self._as_stored(snapshot, encoding, after), self.evidence(snapshot)
+            if after or not evidence.changes or len(duels) != len(evidence.answers):
+                return duels
+            return duels[evidence.rows]
         duels, answers = self.corrected_duels(snapshot, encoding), self.evidence(snapshot).answers
         if len(np.unique(answers.duel)) < (1 - MOST_REPEATS) * len(answers):
             learner.stop_calibrating()

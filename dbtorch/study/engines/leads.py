@@ -12,7 +12,6 @@ _DRAWN_NUMBERS, _LEAST_DRAWS, _MOST_DRAWS = 2**23, 200, 2000
 # The drawn outputs of a block of contexts stay in the cache.
 _BLOCK_NUMBERS = 2**20
 _LEAST_EXPONENT = -40  # two strengths are multiplied, and float32 ends at exp(-87)
-SAMPLED_CONTEXTS = 256
 
 
 def drawn_leads(learner: OracleLearner, rounds: Rounds) -> np.ndarray:

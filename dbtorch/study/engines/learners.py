@@ -3,22 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.learners import OracleLearner
 from dbtorch.policy import Policy
 from dbtorch.study.analysis import evaluation
+from dbtorch.study.analysis.arms import progress_of_arms
 from dbtorch.study.analysis.to_policy import policy_of
 from dbtorch.study.config import Runtime, StudyConfig, describe_choice, first_epoch
 from dbtorch.study.engines.base import Engine, Offers, PageOptions, Progress, Row
 from dbtorch.study.engines.drawing import Deliver, draw_duels
 from dbtorch.study.engines.fitting import Fitter
-from dbtorch.study.engines.leads import SAMPLED_CONTEXTS, chances_of_best
-from dbtorch.study.engines.model import ModelVersion
-from dbtorch.study.engines.stopping import expected_mistakes, order_progress, verdict
-from dbtorch.study.evidence.answers import Answers
 from dbtorch.study.evidence.evidence import Evidence
 from dbtorch.study.goals import Goal
 from dbtorch.study.io.exporting import text_cells
@@ -26,7 +21,6 @@ from dbtorch.study.io.incoming import Incoming
 from dbtorch.study.io.readers import read_incoming
 from dbtorch.study.questions import EncodedQuestions, Question, make_questions
 from dbtorch.study.records import Duel
-from dbtorch.study.store import queries
 from dbtorch.study.store.rows import Snapshot
 from dbtorch.study.store.store import Store
 
@@ -73,38 +67,9 @@ class LearnerEngine(Engine):
         raise DbtorchError("This study has no space of settings. Use `recommend`.")
 
     def progress(self, snapshot: Snapshot, evidence: Evidence, margin: float) -> Progress:
-        model = self.fitter.with_posterior(snapshot)
         if snapshot.arms:
-            return self._of_arms(model, snapshot, evidence.answers, margin)
-        if model.learner is not None and snapshot.answers:
-            rounds = self.fitter.typical_rounds(snapshot)
-            if (mistakes := expected_mistakes(model.estimates(rounds), rounds.mask(0))).size:
-                error = float(mistakes.mean())
-                return Progress([], None, {"error": error, "reached": error < margin})
+            return progress_of_arms(self.fitter, snapshot, evidence, margin)
         return Progress([], None, {})
-
-    def _of_arms(
-        self, model: ModelVersion, snapshot: Snapshot, answers: Answers, margin: float
-    ) -> Progress:
-        active, votes, goal = snapshot.active, answers.votes, snapshot.goal
-        leads = model.leads(queries.sample_contexts(self.store, SAMPLED_CONTEXTS))
-        chances = np.ma.array(chances_of_best(leads, active), mask=~active).tolist()
-        sides = np.append(votes.first, votes.second[votes.second != votes.first])
-        counts = np.bincount(sides, minlength=len(active)).tolist()
-        rows = sorted(
-            zip(snapshot.arms, chances, counts, strict=True),
-            key=lambda row: (1 if row[1] is None else -row[1], -row[2]),
-        )
-        arms = [dict(zip(("arm", "chance_of_best", "answers"), row, strict=True)) for row in rows]
-        places = np.flatnonzero(active)
-        knows_all = leads is not None and leads.shape[1] > places[-1]
-        among_active = leads[:, places][:, :, places] if leads is not None and knows_all else None
-        names, serves = snapshot.active_arms, goal.name == "serve"
-        stop = verdict(among_active, names, margin)
-        progress = order_progress(among_active, names, 1 if serves else goal.top, margin)
-        if serves:
-            progress["reached"] = stop["verdict"] != "open"
-        return Progress(arms, stop, progress)
 
     def page(self, options: PageOptions) -> str:
         from dbtorch.study.analysis.pages import ranking_page  # which loads matplotlib

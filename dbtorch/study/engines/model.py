@@ -40,6 +40,8 @@ class ModelVersion:
     source: Encoding | None = None  # of the contexts that it is given, if not its own
     plan: "Plan | None" = None  # chooses the pairs in the learner's place, for a goal of its own
     confirmation: Confirmation = field(default_factory=Confirmation)
+    answers: int | None = None  # how many it has learned, if that was recorded
+    changes: int = 0  # how many changes in the arms its fit allowed for
     # A network's forward pass isn't safe to share between threads.
     lock: Lock = field(default_factory=Lock)
 
@@ -154,6 +156,10 @@ class ModelVersion:
         if not stored.shape[1] and (self.source or self.encoding).size:  # a sample with no context
             return np.zeros((len(stored), self.encoding.spec.size))
         return self.encoding.inputs(stored, self.source)
+
+    def rounds_of(self, stored: np.ndarray) -> Rounds:
+        """For contexts [B, D] as they are stored, with all the arms that the learner knows."""
+        return Rounds(self._contexts(stored))
 
     def _contexts(self, stored: np.ndarray) -> Contexts:
         assert self.learner is not None

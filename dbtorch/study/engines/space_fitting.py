@@ -13,7 +13,7 @@ from dbtorch.errors import DbtorchError, warn
 from dbtorch.stats.gaussian import gap_deviations
 from dbtorch.study.config import Runtime
 from dbtorch.study.encoding import Encoding
-from dbtorch.study.engines.fitting import Fitter, encoding_in
+from dbtorch.study.engines.fitting import Fitted, Fitter, encoding_in
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.engines.pairing import normalised
 from dbtorch.study.io.settings import SIDES
@@ -84,11 +84,11 @@ class SpaceFitter(Fitter):
             model, encoding = PreferenceModel.from_state(self.space, state), encoding_in(state)
         return SpaceModel(self.store.config, version, None, encoding, preference_model=model)
 
-    def _fit(self, snapshot: Snapshot) -> tuple[Fit, bytes | None]:
+    def _fit(self, snapshot: Snapshot) -> Fitted:
         due_at = snapshot.answers + max(1, int(GROWTH * snapshot.answers))
         fit = Fit(snapshot.fit.version + 1, snapshot.revision, snapshot.last_answer, due_at)
         if not snapshot.answers or snapshot.encoding is None:
-            return fit, None
+            return Fitted(fit, None)
         duels = self.corrected_duels(snapshot, snapshot.encoding)
         if not len(duels):  # the last was retracted meanwhile
             return self._fit(self.store.snapshot())
@@ -101,7 +101,7 @@ class SpaceFitter(Fitter):
             self.space, widths, played, outcome[recent], weight[recent]
         )
         state = preference_model.state() | {"encoding": asdict(snapshot.encoding)}
-        return fit, storage.to_bytes(state)
+        return Fitted(fit, storage.to_bytes(state))
 
     def preference_model(
         self, snapshot: Snapshot, contexts: np.ndarray | None = None

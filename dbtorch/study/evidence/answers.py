@@ -1,6 +1,6 @@
 """A study's answers as arrays, with all that tells how far each can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,19 +21,22 @@ class Answers:
     votes: Votes
     number: np.ndarray  # [N]: each answer's own, in the file
     duel: np.ndarray  # [N]: its duel's number
+    stored_question: np.ndarray  # [N]: its question's number
     question: np.ndarray  # [N] codes: equal for one prompt, and else for one duel
     rater: np.ndarray  # [N], into `raters`
     raters: list[str]
     topic: np.ndarray  # [N], into `topics`
     topics: list[dict[str, object]]  # {column: value}; one empty dict if there are no categories
     region: np.ndarray  # [N] codes: a topic, or a part of one whose contexts are alike
+    regions_are_contexts: bool  # whether a region's contexts are all the same
     offer: np.ndarray  # [N], into `offers`
     offers: np.ndarray  # [U, K] bool: the arms that a pair was drawn from
     probability: np.ndarray  # [N]: of the ordered pair; NaN if a log gave none
+    model_version: np.ndarray  # [N]: of the model that drew it, or NaN
     prediction: np.ndarray  # [N]: the first's chance by the model that drew the pair, or NaN
     length: np.ndarray  # [N]: the contrast of the sides' lengths, or 0 where they are unknown
     log: np.ndarray  # [N]: the number of the log that it came in, or 0
-    time: np.ndarray  # [N], in seconds
+    time: np.ndarray  # [N]: of the duel, in seconds
 
     @classmethod
     def read(cls, store: Store, snapshot: Snapshot) -> Self:
@@ -56,22 +59,25 @@ class Answers:
             counts=numbers("weight"),
         )
         rater, names = pd.factorize(rows.rater)
-        groups, place = QuestionGroups.read(store, snapshot, numbers("question", int))
+        groups, place = QuestionGroups.read(store, snapshot, asked := numbers("question", int))
         prompt = groups.prompt[place]
         lengths = (np.nan_to_num(numbers(name)) for name in ("first_length", "second_length"))
         return cls(
             votes,
             numbers("number", int),
             duel,
+            asked,
             pd.factorize(np.where(prompt < 0, -duel, prompt))[0],
             rater,
             [name or BLANK for name in names],
             groups.topic[place],
             groups.topics,
             groups.region[place],
+            groups.regions_are_contexts,
             groups.offer[place],
             groups.offers,
             numbers("probability"),
+            numbers("model_version"),
             numbers("prediction"),
             contrast(*lengths),
             np.nan_to_num(numbers("log")).astype(int),
@@ -83,10 +89,34 @@ class Answers:
 
     def take(self, rows: np.ndarray) -> Self:
         """Some of the answers. Codes keep their meaning."""
-        shared = {"raters": self.raters, "topics": self.topics, "offers": self.offers}
-        own = {name: values for name, values in vars(self).items() if name not in shared}
-        votes = own.pop("votes").take(rows)
-        return type(self)(votes, **{name: each[rows] for name, each in own.items()}, **shared)  # type: ignore[arg-type]
+        own = {
+            name: values[rows]
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray) and name != "offers"
+        }
+        return replace(self, votes=self.votes.take(rows), **own)
+
+    def reweighed(self, factors: np.ndarray, outcome: np.ndarray | None = None) -> Self:
+        """With each weight times its factor, and any other `outcome`: [N] each."""
+        votes = self.votes
+        outcome, weight = votes.outcome if outcome is None else outcome, votes.weight * factors
+        return replace(self, votes=replace(votes, outcome=outcome, counts=weight.clip(1e-9)))
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs of arms that met [P, 2], the earlier arm first, and each answer's [N]."""
+        votes, count = self.votes, len(self.votes.arms)
+        lower, upper = np.minimum(votes.first, votes.second), np.maximum(votes.first, votes.second)
+        pair, cells = pd.factorize(lower * count + upper)
+        return np.stack(np.divmod(cells, count), 1), pair
+
+    def gains(self) -> np.ndarray:
+        """The earlier arm's share of each win, less 1/2: [N]."""
+        return np.sign(self.votes.second - self.votes.first) * (self.votes.outcome - 0.5)
+
+    @property
+    def has_contexts(self) -> bool:
+        """Whether the questions' contexts differ."""
+        return not self.regions_are_contexts or len(np.unique(self.region)) > 1
 
     @property
     def person(self) -> np.ndarray:

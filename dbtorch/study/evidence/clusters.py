@@ -8,7 +8,7 @@ import numpy as np
 
 from dbtorch.data.io.table import joint_codes
 
-# Until so many pairs of answers have shown otherwise, two in one cluster are taken to be alike.
+# The prior on a correlation is worth so many pairs of answers.
 PRIOR_PAIRS = 5
 
 
@@ -22,14 +22,19 @@ class Clustering:
 
     @classmethod
     def of(
-        cls, codes: np.ndarray, values: np.ndarray, weight: np.ndarray, cells: np.ndarray
+        cls,
+        codes: np.ndarray,
+        values: np.ndarray,
+        weight: np.ndarray,
+        cells: np.ndarray,
+        prior: float = 1.0,
     ) -> Self:
         """By analysis of variance, pooled over `cells`, within which `values` have one mean.
 
-        Each argument is [N], and a weight counts as that many answers. A single cluster is all
-        that there is to know, and so no sample.
+        Each argument is [N], and a weight counts as that many answers. The correlation is the
+        `prior` until the answers say more. A single cluster is all there is, and so no sample.
         """
-        if not len(codes) or codes.min() == codes.max():
+        if len(np.unique(codes)) in (1, len(codes)):
             return cls(codes, 0.0)
         group = joint_codes([cells, codes])
         cell_of = np.zeros(group.max() + 1, np.intp)
@@ -51,15 +56,16 @@ class Clustering:
         # Residuals about a cell's own mean agree less than the answers do.
         excess = np.sum((products + variance * (sizes - 1) * shares) / sizes)
         if (slope := variance * (sizes - 1) @ (1 - 2 * shares + spread)) <= 1e-12:
-            return cls(codes, 1.0)
+            return cls(codes, prior)
         noise = variance * np.sqrt(2 * (1 - 1 / sizes) @ (1 - shares))
         pairs = rows @ (rows - 1) / 2
         measured = np.clip(excess / slope, 0, 1)
-        correlation = (pairs * measured + PRIOR_PAIRS) / (pairs + PRIOR_PAIRS)
+        correlation = (pairs * measured + PRIOR_PAIRS * prior) / (pairs + PRIOR_PAIRS)
         return cls(codes, float(correlation), float(excess / noise))
 
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.codes[rows], self.correlation, self.evidence)
+        codes = self.codes[rows]
+        return type(self)(codes, self.correlation * (len(np.unique(codes)) > 1), self.evidence)
 
 
 class Variances(NamedTuple):
@@ -87,6 +93,9 @@ def variances_of_sums(
     independent = np.bincount(estimate, coefficients**2 / weight)
     added, noise = [], 1e-300
     for clustering in clusterings:
+        if not clustering.correlation or not len(estimate):
+            added.append(0 * independent)
+            continue
         group = joint_codes([estimate, clustering.codes])
         estimate_of = np.zeros(group.max() + 1, np.intp)
         estimate_of[group] = estimate

@@ -1,52 +1,45 @@
-"""What a study allows for before its model learns the answers: repeats, biases and bad raters."""
+"""The judges' biases and the raters' reliability, as `rank`'s model takes them out of answers."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
-from dbtorch.ranking.covariates import SIDE, Covariates
-from dbtorch.ranking.fitting import RankingFit, fit
-from dbtorch.ranking.judging import raters_of
-from dbtorch.ranking.results import Rater
+from dbtorch.data.io.table import joint_codes
+from dbtorch.ranking.covariates import SIDE, Covariates, can_tell_side
 from dbtorch.study.evidence.answers import Answers
 
-PRIOR_DUELS = 5
+LENGTH = "length"
 
 
-def _fit(self: Answers, control: Collection[str]) -> tuple[np.ndarray, Covariates, RankingFit]:
-    votes = self.votes
-    rows = np.flatnonzero((votes.first != votes.second) | (len(votes.arms) == 1))
-    known = {SIDE: np.ones(len(votes)), "length": self.length}
-    controls = {name: values for name, values in known.items() if name in control}
-    rater = self.rater if "rater" in control and len(self.raters) > 1 else None
-    covariates = Covariates({}, controls, rater, self.raters).take(rows)
-    return rows, covariates, fit(votes.take(rows), covariates)
+def covariates_of(answers: Answers, control: Collection[str]) -> Covariates:
+    """What a fit to these answers must allow for, given the study's `control`."""
+    side = np.ones(len(answers)) if SIDE in control else _logged_sides(answers)
+    known = {SIDE: side, LENGTH: answers.length * (LENGTH in control)}
+    groups = {"prompt": answers.question, "rater": answers.person}
+    found = Covariates(
+        {name: codes for name, codes in groups.items() if 1 < len(np.unique(codes)) < len(codes)},
+        {name: values for name, values in known.items() if values.any()},
+        topic=answers.region,
+    )
+    return with_raters(found, answers) if "rater" in control else found
 
 
-def corrected(self: Answers, control: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The outcomes and weights [N] to learn from."""
-    outcome, weight = self.votes.outcome.copy(), self.votes.weight.copy()
-    rows, _, found = _fit(self, control)
-    outcome[rows], factors = found.corrected()
-    residuals = found.residuals()[0] / weight[rows]
-    company = np.bincount(self.duel)[self.duel[rows]] - 1
-    weight[rows] *= factors / (1 + company * _likeness(residuals, self.duel[rows]))
-    return outcome, np.maximum(weight, 1e-9)
+def with_raters(covariates: Covariates, answers: Answers) -> Covariates:
+    """Unchanged unless several raters have voted on named arms."""
+    if len(np.unique(answers.rater)) < 2 or len(answers.votes.arms) < 2:
+        return covariates
+    present, codes = np.unique(answers.rater, return_inverse=True)
+    return replace(covariates, rater=codes, raters=[answers.raters[each] for each in present])
 
 
-def judged_raters(self: Answers, control: Collection[str]) -> list[Rater]:
-    """Empty unless several raters have voted on named arms."""
-    if len(self.raters) < 2 or len(self.votes.arms) < 2:
-        return []
-    _, covariates, found = _fit(self, [*control, "rater"])
-    assert found.reliabilities is not None
-    return raters_of(found.design.votes, covariates, found.reliabilities)
+def _logged_sides(answers: Answers) -> np.ndarray:
+    """1 for each imported vote whose log records the order shown, if that can be allowed for: [N].
 
-
-def _likeness(residuals: np.ndarray, duel: np.ndarray) -> float:
-    """The correlation rho of two answers to one duel. m answers are worth m / (1 + (m - 1) rho)."""
-    counts, sums, squares = (np.bincount(duel, residuals**power) for power in range(3))
-    shared, whole = np.sum(sums**2 - squares), (counts - 1) @ squares
-    repeated = np.sum(counts > 1)
-    measured = np.clip(shared / whole, 0, 1) if whole > 0 else 1
-    return float((repeated * measured + PRIOR_DUELS) / (repeated + PRIOR_DUELS))
+    The study's own duels need no correction, since their sides are random.
+    """
+    votes, imported = answers.votes, np.isnan(answers.probability)
+    source = joint_codes([answers.log, imported.astype(int)])
+    # A log of winners and losers is stored with each winner first.
+    rows = imported & (np.bincount(source, votes.outcome < 0.5) > 0)[source]
+    return rows * float(len(votes.arms) > 1 and can_tell_side(votes.take(np.flatnonzero(rows))))

@@ -1,36 +1,207 @@
 """A study's answers, once it has allowed for all that makes them less than independent and fair."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import expit
 
+from dbtorch.data.io.table import joint_codes
+from dbtorch.data.votes.tallies import rows_by_group
+from dbtorch.ranking.covariates import Covariates
+from dbtorch.ranking.fitting import RankingFit, fit
+from dbtorch.ranking.judging import raters_of
 from dbtorch.ranking.results import Rater
-from dbtorch.study.evidence import corrections
+from dbtorch.ranking.uncertainty import Uncertainty
+from dbtorch.stats.gaussian import Z_95
 from dbtorch.study.evidence.answers import Answers
+from dbtorch.study.evidence.changes import Change, find_changes
+from dbtorch.study.evidence.clusters import Clustering
+from dbtorch.study.evidence.corrections import covariates_of, with_raters
+from dbtorch.study.evidence.groups import MOST_TOPICS
+from dbtorch.study.evidence.head_to_head import HeadToHead
+from dbtorch.study.evidence.selection import selection_of
+from dbtorch.study.evidence.standings import Standings
 from dbtorch.study.store.rows import Snapshot
 from dbtorch.study.store.store import Store
+
+# A learner can't be given a weight of 0.
+FORGOTTEN = 1e-9
+# Large clusters are weighed down once they differ by so many standard errors.
+CLEAR_DIFFERENCE = 4
 
 
 @dataclass(frozen=True)
 class Evidence:
-    answers: Answers
+    """Each step is worked out when it is first needed."""
+
+    answers: Answers  # all N of them
     control: Collection[str]
+    window: int | None
+    active: np.ndarray  # [K] bool
 
     @classmethod
     def read(cls, store: Store, snapshot: Snapshot) -> Self:
-        return cls(Answers.read(store, snapshot), store.config.control)
+        config = store.config
+        return cls(Answers.read(store, snapshot), config.control, config.window, snapshot.active)
+
+    # The answers in the window, with the judges' biases taken out
+
+    @cached_property
+    def _recent(self) -> np.ndarray:
+        """Their rows, without the duels of an arm with itself."""
+        votes = self.answers.votes
+        rows = np.flatnonzero((votes.first != votes.second) | (len(votes.arms) == 1))
+        return rows[rows >= len(votes) - (self.window or len(votes))]
+
+    @cached_property
+    def _covariates(self) -> Covariates:
+        return covariates_of(self.answers.take(self._recent), self.control)
+
+    @cached_property
+    def _biases(self) -> RankingFit:
+        return fit(self.answers.votes.take(self._recent), self._covariates)
+
+    @cached_property
+    def _fair(self) -> Answers:
+        answers = self.answers.take(self._recent)
+        if not self._covariates.controls and self._covariates.rater is None:
+            return answers
+        outcome, factors = self._biases.corrected()
+        return answers.reweighed(factors, outcome)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        answers = self._fair
+        if len(answers.votes.arms) < 2:
+            return []
+        factors = np.ones(len(answers))
+        if not answers.regions_are_contexts:
+            factors = selection_of(answers).factors
+        skipped = max(len(self.answers) - (self.window or len(self.answers)), 0)
+        changes = find_changes(answers, factors, _clusterings(answers))
+        return [replace(change, after=skipped + change.after) for change in changes]
+
+    # Of those, the ones that no change has outdated
+
+    @cached_property
+    def _current(self) -> np.ndarray:
+        """Their places among the recent ones."""
+        stale = [row for change in self.changes for row in change.stale]
+        return np.delete(np.arange(len(self._recent)), stale)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The answers that count, by their places among all."""
+        return self._recent[self._current]
+
+    @cached_property
+    def clusterings(self) -> list[Clustering]:
+        """By prompt and by rater, for the `rows`."""
+        return _clusterings(self._fair.take(self._current))
+
+    @cached_property
+    def _balance(self) -> np.ndarray:
+        """Factors on the weights, so that the busiest raters or prompts can't outvote the rest."""
+        answers = self._fair.take(self._current)
+        weight, factors = answers.votes.weight, np.ones(len(answers))
+        for clustering in self.clusterings:
+            if clustering.evidence > CLEAR_DIFFERENCE:
+                sizes = np.bincount(clustering.codes, weight)[clustering.codes]
+                for_each_arm = 2 * sizes / max(len(np.unique(answers.pairs()[0])), 2)
+                factors /= 1 + (for_each_arm - 1).clip(0) * clustering.correlation
+        return factors * (weight @ factors) / (weight @ factors**2) if len(answers) else factors
+
+    @cached_property
+    def counted(self) -> Answers:
+        """The `rows`, with their corrected outcomes and weights."""
+        return self._fair.take(self._current).reweighed(self._balance)
 
     @cached_property
     def to_learn(self) -> tuple[np.ndarray, np.ndarray]:
         """Each answer's outcome and weight, as the model should learn it: [N] each."""
-        answers = self.answers
-        if not self.control and len(np.unique(answers.duel)) == len(answers):
-            return answers.votes.outcome, answers.votes.weight
-        return corrections.corrected(answers, self.control)
+        outcome, weight = self.answers.votes.outcome.copy(), self.answers.votes.weight.copy()
+        weight[self._recent] = FORGOTTEN
+        outcome[self.rows], weight[self.rows] = (
+            self.counted.votes.outcome,
+            self.counted.votes.weight,
+        )
+        if len(np.unique(duel := self.counted.duel)) < len(duel):
+            residuals = self.answers.votes.outcome[self._recent] - expit(self._biases.logits())
+            same = Clustering.of(duel, residuals[self._current], np.ones(len(duel)), 0 * duel)
+            weight[self.rows] /= 1 + (np.bincount(duel)[duel] - 1) * same.correlation
+        return outcome, weight.clip(FORGOTTEN)
+
+    # What they show
 
     @cached_property
     def raters(self) -> list[Rater]:
-        return corrections.judged_raters(self.answers, self.control)
+        """Empty unless several raters have voted on named arms."""
+        answers = self.answers.take(self.rows)
+        covariates = with_raters(self._covariates.take(self._current), answers)
+        if covariates.rater is None:
+            return []
+        found = fit(answers.votes, covariates).reliabilities
+        assert found is not None
+        return raters_of(answers.votes, covariates, found)
+
+    @cached_property
+    def overall(self) -> Standings:
+        return self._standings(np.arange(len(self.rows)))
+
+    @cached_property
+    def by_topic(self) -> dict[int, Standings]:
+        """By the topic's code, for the commonest."""
+        return self._by(self.counted.topic)
+
+    @cached_property
+    def by_region(self) -> list[Standings]:
+        is_same = self.answers.regions_are_contexts
+        return list((self.by_topic if is_same else self._by(self.counted.region)).values())
+
+    def _by(self, codes: np.ndarray) -> dict[int, Standings]:
+        groups = rows_by_group(codes)
+        order = sorted(np.unique(codes).tolist(), key=lambda code: -len(groups[code]))[:MOST_TOPICS]
+        return {code: self._standings(groups[code], len(order)) for code in order}
+
+    def _standings(self, some: np.ndarray, claims: int = 1) -> Standings:
+        """From `some` of the `rows`, as one of so many `claims`."""
+        answers, places = self.counted.take(some), self._current[some]
+        selection = selection_of(answers)
+        clusterings = [each.take(some) for each in self.clusterings]
+        records = HeadToHead.of(answers, selection, clusterings, self._bias_errors[places])
+        # A pair that says nothing of many questions may be far from its record on the rest.
+        trust = 1 / (1 + selection.uncovered**2 * records.answers / 4)
+        factors = self._balance[some] * selection.factors
+        factors *= trust[answers.votes.first, answers.votes.second]
+        votes = self.answers.take(self.rows[some]).reweighed(factors).votes
+        active = np.flatnonzero(self.active)
+        return Standings(
+            votes,
+            self._covariates.take(places),
+            self._biases.reliabilities if self._covariates.rater is not None else None,
+            active,
+            records.among(active),
+            claims,
+        )
+
+    @cached_property
+    def _bias_errors(self) -> np.ndarray:
+        """What a standard error in each control's effect adds to each recent logit: [n, C]."""
+        if not (controls := self._covariates.controls):
+            return np.zeros((len(self._recent), 0))
+        margins = Uncertainty.of(self._biases, []).margins()[-len(controls) :]
+        return np.transpose(list(controls.values())) * margins / Z_95
+
+
+def _clusterings(answers: Answers) -> list[Clustering]:
+    """A prompt's answers are compared with its topic's, and a rater's with others' on the like."""
+    if len(answers.votes.arms) < 2:
+        return []
+    pair, gains, weight = answers.pairs()[1], answers.gains(), answers.votes.weight
+    return [
+        Clustering.of(answers.question, gains, weight, joint_codes([pair, answers.topic])),
+        Clustering.of(answers.person, gains, weight, joint_codes([pair, answers.region]), prior=0),
+    ]

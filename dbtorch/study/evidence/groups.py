@@ -4,8 +4,9 @@ Prompts are a sample of those to come, so answers on one prompt are worth less t
 A topic, which is a value of the context's categories, is no sample: the same ones will come again.
 """
 
+import functools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,15 +17,17 @@ import scipy  # whose packages load on first use
 from dbtorch.core.names import keyword
 from dbtorch.data.columns import ITEM_COLUMNS, is_named_as_text
 from dbtorch.data.io.table import joint_codes
-from dbtorch.study.encoding import Encoding, EncodingChanged, as_columns
+from dbtorch.study.encoding import Encoding, as_columns
 from dbtorch.study.store import queries
-from dbtorch.study.store.rows import VECTOR, AskedQuestion, Snapshot
+from dbtorch.study.store.rows import AskedQuestion, Snapshot, vectors_in
 from dbtorch.study.store.store import Store
 
 # Whole numbers with so few values, such as a flag or a one-hot vector, are categories too.
 MOST_LEVELS = 10
+# Rarer topics than the commonest so many make one region together.
+MOST_TOPICS = 64
 MOST_REGIONS = 16
-QUESTIONS_IN_A_REGION = 100
+ANSWERS_IN_A_REGION = 100
 _CLUSTERED_QUESTIONS = 2000
 _ITEMS = frozenset(map(keyword, ITEM_COLUMNS))
 
@@ -37,6 +40,7 @@ class QuestionGroups:
     topic: np.ndarray
     topics: list[dict[str, Any]]
     region: np.ndarray
+    regions_are_contexts: bool
     offer: np.ndarray
     offers: np.ndarray
 
@@ -49,63 +53,60 @@ class QuestionGroups:
             columns=AskedQuestion._fields,
         )
         encoding = snapshot.encoding or Encoding({}, None, "hashed")
-        parts = _columns(rows.features, encoding)
-        codes = {name: _row_codes(part) for name, part in parts.items()}
+        parts = encoding.split(vectors_in(rows.features, encoding))[1]
         named = [name for name in encoding.columns if _names_a_prompt(name, encoding)]
         categories = [
             name
             for name, part in parts.items()
-            if name not in named and _is_category(encoding.columns[name].kind, part, codes[name])
+            if name not in named and _is_category(encoding.columns[name].kind, part)
         ]
-        others = [name for name in parts if name not in categories]
+        others = [name for name, part in parts.items() if name not in categories and part.size]
         blank = np.zeros(len(rows), np.intp)
-        topic = joint_codes([blank, *(codes[name] for name in categories)])
+        topic = joint_codes([blank, *(_row_codes(parts[name]) for name in categories)])
         examples = rows.context[np.unique(topic, return_index=True)[1]]
         topics = [_cells(context, encoding, categories) for context in examples]
 
         # From the clue that best tells what was asked, to the weakest.
-        clues = [
-            _coded(rows.context if named else [], lambda text: _cells(text, encoding, named)),
-            _coded(rows.metadata, _prompt_in),
-            pd.factorize(rows.key)[0] if others or encoding.candidate else blank - 1,
-            _coded(rows.metadata, json.loads),
-        ]
-        if others and not encoding.candidate:
-            clues[2] = np.where(rows.context == "null", -1, clues[2])
-        prompt = blank - 1
-        for clue in filter(len, clues):
-            prompt = np.where((prompt < 0) & (clue >= 0), clue + prompt.max() + 1, prompt)
-        region = _regions(topic, [parts[name] for name in others if name not in _ids(encoding)])
-        return cls(prompt, topic, topics, region, *_offers(rows.offered, snapshot)), place
+        is_keyed = bool(encoding.candidate) | (bool(others) & (rows.context != "null"))
+        prompt = _first_known(
+            *_finest_first(
+                [_cells(each, encoding, named) for each in rows.context if named], place
+            ),
+            *_finest_first(list(map(_prompt_cells, rows.metadata)), place),
+            np.where(is_keyed, pd.factorize(rows.key)[0], -1),
+            np.where(rows.metadata == "null", -1, pd.factorize(rows.metadata)[0]),
+        )
+        # A topic's only prompt is all that there is to know, and so no sample.
+        prompt[pd.Series(prompt).groupby(topic).transform("nunique") == 1] = -1
+        measured = [parts[name] for name in others if encoding.columns[name].kind != "category"]
+        region = _regions(topic, np.bincount(topic[place]), measured)
+        is_fixed = all((parts[name] == parts[name][:1]).all() for name in others)
+        is_exact = is_fixed and not encoding.tokenizer and len(topics) <= MOST_TOPICS
+        offers = _offers(rows.offered, snapshot)
+        return cls(prompt, topic, topics, region, is_exact, *offers), place
 
 
-def _ids(encoding: Encoding) -> list[str]:
-    """The columns that number the prompts, and so say nothing of which are alike."""
-    columns = encoding.columns.items()
-    return [name for name, column in columns if column.kind == "category"]
-
-
-def _columns(features: Sequence[bytes] | pd.Series, encoding: Encoding) -> dict[str, np.ndarray]:
-    """Each column's stored numbers [Q, dim], which are zeros for a question with no context."""
-    nothing = bytes(encoding.size * VECTOR.itemsize)
-    stored = np.frombuffer(b"".join(each or nothing for each in features), VECTOR)
-    if len(stored) != len(features) * encoding.size:
-        raise EncodingChanged
-    return encoding.split(stored.reshape(len(features), encoding.size))[1]
+def _first_known(*clues: np.ndarray) -> np.ndarray:
+    """Codes [Q] from the first of the `clues` [Q] that isn't -1."""
+    codes = clues[0].copy()
+    for clue in clues[1:]:
+        codes = np.where((codes < 0) & (clue >= 0), clue + codes.max(initial=0) + 1, codes)
+    return codes
 
 
 def _row_codes(part: np.ndarray) -> np.ndarray:
     """[Q, dim] -> [Q] codes, which are equal for equal rows."""
-    return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(part[:, :64]), index=False))[0]
+    return pd.factorize(np.array([row.tobytes() for row in part], object))[0]
 
 
 def _names_a_prompt(name: str, encoding: Encoding) -> bool:
     return encoding.columns[name].kind == "text" or keyword(name) in _ITEMS - {"task"}
 
 
-def _is_category(kind: str, part: np.ndarray, codes: np.ndarray) -> bool:
-    is_few = codes.max(initial=0) < MOST_LEVELS and (part == part.round()).all()
-    return kind == "category" or (kind != "auto" and bool(is_few))
+def _is_category(kind: str, part: np.ndarray) -> bool:
+    if kind in ("number", "vector") and (part == part.round()).all():
+        return bool(_row_codes(part).max(initial=0) < MOST_LEVELS)
+    return kind == "category"
 
 
 def _cells(context: str, encoding: Encoding, names: Sequence[str]) -> dict[str, Any]:
@@ -116,32 +117,48 @@ def _cells(context: str, encoding: Encoding, names: Sequence[str]) -> dict[str, 
     return {name: cells[name] for name in names}
 
 
-def _prompt_in(metadata: str) -> dict[str, Any]:
-    """The prompt or its id, as a prompts file leaves it in the metadata."""
-    if not isinstance(cells := json.loads(metadata), dict):
+def _prompt_cells(metadata: str) -> dict[str, Any]:
+    """The prompt or its id, as a prompts file or a log leaves it in the metadata."""
+    if metadata == "null" or not isinstance(cells := json.loads(metadata), dict):
         return {}
-    return {name: cell for name, cell in cells.items() if is_prompt_column(name)}
+    return {name: cell for name, cell in cells.items() if _may_name_a_prompt(name)}
 
 
-def is_prompt_column(name: str) -> bool:
+@functools.lru_cache(1000)
+def _may_name_a_prompt(name: str) -> bool:
     return keyword(name) in _ITEMS or is_named_as_text(name)
 
 
-def _coded(texts: Iterable[str], read: Any) -> np.ndarray:
-    """Codes for what `read` finds in each stored text, and -1 where that is blank."""
-    place, distinct = pd.factorize(pd.Series(texts, dtype=object))
-    found = [None if _is_blank(value) else repr(value) for value in map(read, distinct)]
-    return pd.factorize(pd.Series(found, dtype=object))[0][place]
+def _finest_first(rows: Sequence[dict[str, Any]], place: np.ndarray) -> list[np.ndarray]:
+    """Codes [Q] for each column of the `rows`, and for all together, with -1 for a blank.
+
+    The first has the most values of those that repeat among the answers, whose rows are `place`.
+    """
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    columns = [
+        pd.factorize(pd.Series([_as_text(row.get(name)) for row in rows], dtype=object))[0]
+        for name in names
+    ]
+    if len(columns) > 1:
+        together = joint_codes([each + 1 for each in columns])
+        columns.append(np.where(np.max(columns, 0) < 0, -1, together))
+
+    def fineness(codes: np.ndarray) -> tuple[bool, int]:
+        sizes = np.bincount(codes[place] + 1)[1:]
+        return len(sizes) > 1 and sizes @ (sizes - 1) >= sizes.sum(), len(sizes)
+
+    return sorted(columns, key=fineness, reverse=True)
 
 
-def _is_blank(value: Any) -> bool:
-    return all(map(_is_blank, value.values())) if isinstance(value, dict) else value in (None, "")
+def _as_text(cell: Any) -> str | None:
+    return None if cell in (None, "") else str(cell)
 
 
-def _regions(topic: np.ndarray, parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Each topic, split by k-means on the other columns' numbers [Q, dim]."""
-    most = min(MOST_REGIONS, len(topic) // QUESTIONS_IN_A_REGION) // (topic.max(initial=0) + 1)
-    if most < 2 or not (parts := [part for part in parts if part.size]):
+def _regions(topic: np.ndarray, sizes: np.ndarray, parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Each topic, of these `sizes` [T], split by k-means on the other columns' numbers [Q, dim]."""
+    topic = np.argsort(np.argsort(-sizes, kind="stable")).clip(max=MOST_TOPICS)[topic]
+    most = min(MOST_REGIONS, sizes.sum() // ANSWERS_IN_A_REGION) // (topic.max(initial=0) + 1)
+    if most < 2 or not parts:
         return topic
     points = np.hstack([_standardised(part) for part in parts])
     sample = points[np.random.default_rng(0).permutation(len(points))[:_CLUSTERED_QUESTIONS]]

@@ -19,8 +19,10 @@ from dbtorch.study.store.rows import (
     KnownDuel,
     LogEntry,
     RatedAnswer,
+    Snapshot,
     StoredContext,
     StoredVote,
+    vectors_in,
 )
 from dbtorch.study.store.store import Store
 
@@ -139,7 +141,7 @@ def answered_features(store: Store, last: int) -> Iterator[tuple[bytes, float]]:
 
 
 def rated_answers(store: Store, last: int) -> Iterator[RatedAnswer]:
-    columns = f"answers.number, {', '.join(RatedAnswer._fields[1:-1])}, answers.time"
+    columns = f"answers.number, {', '.join(RatedAnswer._fields[1:-1])}, duels.time"
     tables = "answers JOIN duels ON duels.number = duel"
     return map(RatedAnswer._make, scan(store, columns, tables, "answers.number <= ?", last))
 
@@ -197,6 +199,14 @@ def _sample(store: Store, columns: str, count: int, *rows: Any) -> list[tuple[An
     query = f"SELECT {columns} FROM questions WHERE number = ?"
     with database.transaction(store.path) as connection:
         return [connection.execute(query, [number]).fetchone() for number in sample]
+
+
+def contexts_of(store: Store, questions: np.ndarray, snapshot: Snapshot) -> np.ndarray:
+    """The vectors [B, D] of the questions with these numbers, with zeros for one that has none."""
+    query = "SELECT features FROM questions WHERE number = ?"
+    with database.transaction(store.path) as connection:
+        rows = [connection.execute(query, [each]).fetchone()[0] for each in questions.tolist()]
+    return vectors_in(rows, snapshot.encoding)
 
 
 def sample_questions(store: Store, count: int, last_answer: int) -> list[Question]:

@@ -1,16 +1,27 @@
 """The records that the store takes and gives."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbtorch.study.encoding import Encoding
+from dbtorch.study.encoding import Encoding, EncodingChanged
 from dbtorch.study.goals import Goal
 from dbtorch.study.questions import Question
 from dbtorch.study.records import Name
 
 VECTOR = np.dtype("<f8")
+
+
+def vectors_in(features: Collection[bytes], encoding: Encoding | None) -> np.ndarray:
+    """Stored contexts as [B, D], with zeros for a question that has none."""
+    size = encoding.size if encoding else 0
+    nothing = bytes(size * VECTOR.itemsize)
+    numbers = np.frombuffer(b"".join(each or nothing for each in features), VECTOR)
+    if len(numbers) != len(features) * size:
+        raise EncodingChanged
+    return numbers.reshape(len(features), size)
 
 
 class Fit(NamedTuple):
@@ -109,6 +120,7 @@ class RatedAnswer(NamedTuple):
     first_length: float | None
     second_length: float | None
     probability: float | None
+    model_version: int | None
     prediction: float | None
     log: int | None
     time: int

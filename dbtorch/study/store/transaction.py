@@ -261,13 +261,24 @@ class Transaction:
         """The current version, and its state."""
         return self._one("SELECT version, state FROM model")
 
-    def publish(self, fit: Fit, state: bytes | None) -> None:
-        """Make this the model, unless another fit took its version first."""
+    def publish(self, fit: Fit, state: bytes | None, failure: str | None) -> None:
+        """Make this the model, unless another fit took its version first.
+
+        With a `failure`, it has only what an earlier fit learned.
+        """
         self._execute(
             "UPDATE model SET version = ?, revision = ?, last_answer = ?, due_at = ?, state = ?, "
-            f"fitted_at = {_NOW} WHERE version = ?",
-            [*fit, state, fit.version - 1],
+            f"failure = ?6, fitted_at = iif(?6 IS NULL, {_NOW}, fitted_at) WHERE version = ?7",
+            [*fit, state, failure, fit.version - 1],
         )
+
+    def note_failure(self, version: int, failure: str) -> None:
+        """Of the fit that was to follow this `version`."""
+        self._execute("UPDATE model SET failure = ? WHERE version = ?", [failure, version])
+
+    def last_fit(self) -> tuple[int | None, str | None]:
+        """When a fit last succeeded, in seconds, and why the latest failed if it did."""
+        return self._one("SELECT fitted_at, failure FROM model")
 
 
 def _by(rater: str) -> str:

@@ -1,0 +1,27 @@
+"""Whether claims hold when the voters don't follow the model. docs/claims.md has the results.
+
+    python benchmarks/honesty.py [TABLE...] [--seeds N] [--data FOLDER]
+
+Every study and ranking has the default settings, unless its row says otherwise.
+"""
+
+import warnings
+from pathlib import Path
+
+from regret import print_tables, table_parser
+from voters import verdicts
+
+import dbtorch
+
+TABLES = (*verdicts.TABLES,)
+
+
+def main() -> None:
+    parser = table_parser(__doc__, TABLES, seeds=100)
+    parser.add_argument("--data", type=Path, help="the folder of public data")
+    warnings.simplefilter("ignore", dbtorch.DbtorchWarning)
+    print_tables(TABLES, parser.parse_args())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The voters of benchmarks/honesty.py, and its tables."""

@@ -1,0 +1,89 @@
+"""How much win rate a study's recommendations lose, against the best arm for each question.
+
+The model's posterior knows only of errors that it could have learned. So each arm may also be
+better or worse in a whole region than the model says, by as much as the residuals can't rule out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from dbtorch.core.duels import Rounds
+from dbtorch.learners.oracle_learner import OracleLearner
+from dbtorch.oracles.base import head_of
+from dbtorch.stats.bradley_terry import information
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.evidence.answers import Answers
+from dbtorch.study.evidence.evidence import Evidence
+from dbtorch.study.store import queries
+from dbtorch.study.store.rows import Snapshot
+
+CHECKED_ANSWERS, SCORED_QUESTIONS, DRAWS = 4096, 512, 100
+# The regions' errors are taken to be so many standard errors larger than they were measured.
+CAUTION = 2.0
+_CHUNK = 64
+
+
+class Regret(NamedTuple):
+    """In win rate, for the average question."""
+
+    expected: float
+    most: float  # with a chance of 95%
+
+
+def regret_of(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> Regret | None:
+    """None until the model has learned of every active arm."""
+    model, active = fitter.detached(snapshot), snapshot.active
+    learner, rng = model.learner, np.random.default_rng(0)
+    if not isinstance(learner, OracleLearner) or not learner.oracle.is_fitted:
+        return None
+    if learner.problem.actions.play_size < len(active) or not evidence.overall.has_played.all():
+        return None
+    answers = evidence.counted.take(rng.permutation(len(evidence.rows))[:CHECKED_ANSWERS])
+    stored = queries.contexts_of(fitter.store, answers.stored_question, snapshot)
+    rounds, head, votes = model.rounds_of(stored), head_of(learner.oracle), answers.votes
+    with model.lock:
+        logits = head.duel_logits(learner.outputs(rounds), votes.first, votes.second)
+    errors = _regional_errors(answers, logits, rng)
+
+    serving, regrets = fitter.current(snapshot), []
+    for start in range(0, min(len(answers), SCORED_QUESTIONS), _CHUNK):
+        some = rounds[rows := slice(start, start + _CHUNK)]
+        play = serving.recommend(Rounds(stored[rows], None, np.tile(active, (len(some), 1))))
+        with model.lock:
+            outputs = learner.posterior.draws(some, DRAWS // 2, 1)
+        own = errors[answers.region[rows]]
+        if (utilities := head.utilities(outputs, some)) is not None:
+            values = np.where(active, utilities + own, -np.inf)
+            wins = np.vecdot(expit(values.max(2, keepdims=True) - values), play[:, None])
+        else:
+            drawn = np.stack([head.logits(one, some) for one in outputs.swapaxes(0, 1)], 1)
+            rates = expit(drawn + own[..., None] - own[..., None, :])
+            wins = np.vecdot(rates, play[:, None, None])[..., active].max(2)
+        regrets.append(wins - 0.5)
+    each = np.concatenate(regrets)
+    # The Bayesian bootstrap allows for the sample of questions.
+    means = np.vecdot(each.T, rng.dirichlet(np.ones(len(each)), DRAWS))
+    return Regret(float(each.mean()), float(np.quantile(means, 0.95)))
+
+
+def _regional_errors(answers: Answers, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Posterior draws of what each arm's utility lacks in each region: [R, S, K]."""
+    votes, count = answers.votes, len(answers.votes.arms)
+    regions, chances = answers.region.max() + 1, expit(logits)
+    scores, met = np.zeros((regions, count)), np.zeros((regions, count, count))
+    residuals = votes.weight * (votes.outcome - chances)
+    np.add.at(scores, (answers.region, votes.first), residuals)
+    np.add.at(scores, (answers.region, votes.second), -residuals)
+    np.add.at(
+        met, (answers.region, votes.first, votes.second), votes.weight * 4 * chances * (1 - chances)
+    )
+    curvatures = np.stack([information(each + each.T, 0 * each) for each in met])
+    # With errors of variance v, the squared scores come to tr(H) + v tr(H^2).
+    scale = max(np.sum(curvatures**2), 1e-9)
+    measured = (np.sum(scores**2) - np.einsum("rii", curvatures).sum()) / scale
+    variance = min(max(measured, 0) + CAUTION * np.sqrt(2 / scale), 4)
+    covariances = np.linalg.inv(curvatures + np.eye(count) / variance)
+    noise = rng.normal(size=(regions, DRAWS, count)) @ np.linalg.cholesky(covariances).mT
+    return np.vecdot(covariances, scores[:, None])[:, None] + noise
