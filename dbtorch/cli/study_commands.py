@@ -226,6 +226,7 @@ def export(path: Path, out: Path, **options: Any) -> None:
 def report(path: Path, out: Path, overwrite: bool, net: str | None, **options: Any) -> None:
     study = _open(path, net)
     check_destination(out, overwrite, path.expanduser())
+    engine_of(study).fitter.catch_up(only_if_due=False)
     write_text(out, study.report(**options))
     _say(f"Wrote the {engine_of(study).subject} page to {out}.")
 

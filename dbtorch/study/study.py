@@ -21,7 +21,7 @@ from dbtorch.learners import Learner
 from dbtorch.policy import Policy
 from dbtorch.study import asking
 from dbtorch.study.analysis import evaluation
-from dbtorch.study.analysis.status import description_of, status_of
+from dbtorch.study.analysis.status import analyse, description_of
 from dbtorch.study.arms import arm_names, as_spelled
 from dbtorch.study.config import (
     FLOORS,
@@ -427,7 +427,7 @@ class Study:
         rates against each other are known to lie within `margin` of 1/2.
         """
         margin = checked(margin, Annotated[float, Field(gt=0, lt=0.5)], "margin")
-        return status_of(self._engine, margin)
+        return analyse(self._engine, margin).status
 
     def policy(
         self, costs: Mapping[str, float] | None = None, max_cost: float | None = None

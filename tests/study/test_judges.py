@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from dbtorch import DbtorchError, Study
 from dbtorch.cli.main import main
-from dbtorch.study.engines.stopping import reach
+from dbtorch.study.evidence.head_to_head import reach
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_a_sheets_texts_give_the_lengths_and_the_page_their_effect(path, tmp_pat
     main(["study", "tell", str(path), sheet])
     assert Study.open(path).export().first_length.tolist() == filled.first_text.str.len().tolist()
     main(["study", "report", str(path), "--out", page])
-    assert "first_length:second_length: " in (tmp_path / "r.html").read_text()
+    assert "length: " in (tmp_path / "r.html").read_text()
 
 
 def test_controls_that_cannot_work_are_refused(path, tmp_path):

@@ -48,11 +48,7 @@ def _finding(standings: Standings, margin: float) -> Row:
     return {
         "verdict": verdict.name,
         "leaders": [names[arm] for arm in verdict.leaders],
-        "mixture": {
-            names[arm]: float(standings.mixture[arm])
-            for arm in standings.order
-            if standings.mixture[arm]
-        },
+        "mixture": standings.mixture_by_name(),
         "lacks": _lacking(standings, verdict.leaders) if verdict.name == "open" else None,
     }
 

@@ -1,46 +1,136 @@
-"""A study's ranking as a page."""
+"""A study's analysis as a page: its status in words, and then the evidence."""
 
-from typing import Any
+from dataclasses import replace
 
-from dbtorch.ranking import rank
+import numpy as np
+
+from dbtorch.core.names import caseless
+from dbtorch.data.io.reading import read_table
+from dbtorch.data.io.table import joint_codes
+from dbtorch.data.votes.tallies import Tally
+from dbtorch.errors import DbtorchError
+from dbtorch.ranking import Ranking
+from dbtorch.ranking.analysis import rank_fit
+from dbtorch.ranking.covariates import Covariates
+from dbtorch.ranking.judging import with_raters
+from dbtorch.ranking.reading import NONE, read_covariates
+from dbtorch.ranking.summary import _categories as categories_in
 from dbtorch.report.cost_figure import cost_figure
+from dbtorch.report.pages import render
 from dbtorch.report.rank_page import rank_page
-from dbtorch.study.analysis.to_policy import Market
+from dbtorch.study.analysis import wording
+from dbtorch.study.analysis.market import Market
+from dbtorch.study.analysis.status import Analysis
+from dbtorch.study.engines.base import PageOptions
 from dbtorch.study.engines.fitting import Fitter
-from dbtorch.study.io.exporting import LENGTHS, WEIGHT, as_shares, log_frame
+from dbtorch.study.evidence.evidence import Evidence
+from dbtorch.study.evidence.standings import Standings
+from dbtorch.study.io.exporting import LENGTHS, log_frame
 
-Names = list[str]
+_USE_RANK = "For a ranking of its log as it is, export it and use `dbtorch rank`."
 
 
-def ranking_page(
-    fitter: Fitter, by: str | None, cluster: Names, control: Names, rater: str | None, costs: Any
-) -> str:
-    store = fitter.store
-    log = log_frame(store).infer_objects()
-    log["winner"] = as_shares(log.winner)
-    sides: Any = {"first": "first", "second": "second", "winner": "winner", "outcomes": [1, 0]}
-    # The page allows for what the study's model does.
-    own, control = store.config.control, list(control)
-    control += ["side"] * ("side" in own)
-    if LENGTHS[0] in log:
-        log[list(LENGTHS)] = log[list(LENGTHS)].fillna(0)
-        control += [":".join(LENGTHS)] * (
-            "length" in own and log[LENGTHS[0]].ne(log[LENGTHS[1]]).any().item()
+def reward_page(fitter: Fitter, analysis: Analysis, options: PageOptions) -> str:
+    """For a study of candidates, whose ids mean nothing from one question to the next."""
+    if options != PageOptions(None, [], [], None, None):
+        raise DbtorchError(
+            f"Those options are for named arms, and this study has none. {_USE_RANK}"
         )
-    if rater is None and "rater" in own and log.rater.nunique(dropna=False) > 1:
-        rater = "rater"
-    cluster = [*cluster, *["id"] * (1 < log.id.nunique() < len(log))]
-    weight = WEIGHT if WEIGHT in log else "none"
-    ranking = rank(
-        log, by=by, weight=weight, cluster=cluster, control=control, rater=rater, **sides
+    status = analysis.status
+    return render(
+        "reward.html",
+        f"Reward model of {fitter.store.path.name}",
+        lines=[*wording.advice(status), *wording.counts(status)],
+        raters=status["answers_by_rater"],
     )
-    caution = (
-        "The study chose these pairs by their context, so each arm was mostly tried where it does "
-        "well. The ratings ignore that. The study's status and recommendations allow for it."
+
+
+def ranking_page(fitter: Fitter, analysis: Analysis, options: PageOptions) -> str:
+    snapshot, evidence, status = analysis
+    added, categories = _read_options(fitter, evidence, options)
+    groups = {name: evidence.standings(rows) for name, rows in categories.items()}
+    if options.by is None and status["topics"]:
+        topics = evidence.answers.topics
+        groups = {
+            wording.topic_name(topics[code]): each for code, each in evidence.by_topic.items()
+        }
+    whole = _with(evidence.overall, added)
+    ranking = replace(
+        _ranking(whole, evidence),
+        groups={
+            name: _ranking(
+                replace(_with(each, added), reliabilities=whole.fit.reliabilities), evidence
+            )
+            for name, each in groups.items()
+        },
     )
-    notes = (caution,) if store.context_kinds() else ()
+    if (reliabilities := whole.fit.reliabilities) is not None:
+        answers = evidence.answers.take(evidence.rows)
+        duels = joint_codes([answers.question, answers.pairs()[1]])
+        ranking = with_raters(ranking, answers.votes, whole.covariates, reliabilities, duels)
+    notes = [*wording.advice(status), *wording.topics(status)]
+    if left_out := len(evidence.answers) - len(evidence.rows):
+        notes.append(
+            f"The ratings leave out {wording.many(left_out, 'answer')}, as the status does."
+        )
+    if options.cluster or options.control or options.rater:
+        notes.append("The ratings also allow for the report's own options.")
     figure = None
-    if costs is not None:
-        market = Market.of(fitter, store.snapshot(), costs)
+    if options.costs is not None:
+        market = Market.of(fitter, snapshot, options.costs)
         figure = cost_figure(market.frontier(), market.single_arms())
-    return rank_page(ranking, f"Ranking of {store.path.name}", notes, figure)
+    lines = tuple(line.replace("`", "") for line in notes)
+    return rank_page(ranking, f"Ranking of {fitter.store.path.name}", lines, figure)
+
+
+def _read_options(
+    fitter: Fitter, evidence: Evidence, options: PageOptions
+) -> tuple[Covariates, dict[str, np.ndarray]]:
+    """What the options name among the export's columns, for the answers that count."""
+    if replace(options, costs=None) == PageOptions(None, [], [], None, None):
+        return Covariates(), {}
+    if NONE in map(caseless, [*options.cluster, *options.control]):
+        raise DbtorchError(f"A study's report allows for all that its status does. {_USE_RANK}")
+    log = log_frame(fitter.store).infer_objects()
+    if len(log) < len(evidence.answers):
+        raise DbtorchError("An answer was retracted meanwhile. Try again.")
+    table = read_table(log.iloc[evidence.rows].fillna(dict.fromkeys(LENGTHS, 0)))
+    added = read_covariates(
+        table,
+        evidence.answers.votes.take(evidence.rows),
+        cluster=[*options.cluster, NONE],
+        control=[*options.control, NONE],
+        rater=options.rater,
+    )
+    return added, categories_in(table, table.column(options.by)) if options.by else {}
+
+
+def _with(standings: Standings, added: Covariates) -> Standings:
+    """With the clusters, controls and any raters that were `added`, unless it has them already."""
+    own, added = standings.covariates, added.take(standings.rows)
+    if not (added.clusters or added.controls or added.raters):
+        return standings
+    controls = {
+        name: values
+        for name, values in added.controls.items()
+        if not any(np.allclose(values, known) for known in own.controls.values())
+    }
+    own = replace(own, clusters=own.clusters | added.clusters, controls=own.controls | controls)
+    if added.rater is None:
+        return replace(standings, covariates=own)
+    own = replace(own, rater=added.rater, raters=added.raters)
+    return replace(standings, covariates=own, reliabilities=None)
+
+
+def _ranking(standings: Standings, evidence: Evidence) -> Ranking:
+    """With the status's mixture, and with counts of the answers in place of their weights."""
+    ranking = rank_fit(standings.fit, standings.covariates, standings.names)
+    votes = evidence.answers.votes.take(evidence.rows[standings.rows])
+    tally, order = Tally.of(votes), [votes.arms.index(each.arm) for each in ranking.ratings]
+    return replace(
+        ranking,
+        von_neumann=standings.mixture_by_name(),
+        votes=round(votes.weight.sum()),
+        ties=round(tally.ties.sum() / 2),
+        pair_votes=np.ceil(tally.met.round(6))[np.ix_(order, order)].astype(int),
+    )

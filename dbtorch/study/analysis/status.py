@@ -2,11 +2,10 @@
 
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbtorch.study.analysis.raters import is_disputed
 from dbtorch.study.engines.base import Engine
 from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.evidence.evidence import Evidence
@@ -15,6 +14,14 @@ from dbtorch.study.store.rows import Snapshot
 from dbtorch.study.store.store import Store
 
 FORMAT = 1
+
+
+class Analysis(NamedTuple):
+    """Every claim that a study makes is in its `status`, so no two pages can disagree."""
+
+    snapshot: Snapshot
+    evidence: Evidence
+    status: dict[str, Any]
 
 
 def description_of(store: Store) -> dict[str, Any]:
@@ -30,14 +37,13 @@ def description_of(store: Store) -> dict[str, Any]:
     }
 
 
-def status_of(engine: Engine, margin: float) -> dict[str, Any]:
-    """Every claim that a study makes: the status, the report and the results page show this."""
+def analyse(engine: Engine, margin: float) -> Analysis:
     fitter, store = engine.fitter, engine.fitter.store
     fitter.catch_up(only_if_due=True)
     evidence = fitter.evidence(snapshot := store.snapshot())
     arms, stop, progress, findings = engine.progress(snapshot, evidence, margin)
     answers = evidence.answers
-    status = {
+    status: dict[str, Any] = {
         "format": FORMAT,
         "answers": snapshot.answers,
         "pending": queries.count_pending(store),
@@ -54,17 +60,13 @@ def status_of(engine: Engine, margin: float) -> dict[str, Any]:
             zip(answers.raters, np.bincount(answers.rater).tolist(), strict=True)
         ),
         "raters": [asdict(rater) for rater in evidence.raters],
+        "disputed": evidence.is_disputed,
     }
-    return (
-        _without_verdicts(status) if status["model"]["failure"] or is_disputed(status) else status
-    )
-
-
-def _without_verdicts(status: dict[str, Any]) -> dict[str, Any]:
-    for finding in filter(None, [status["stop"], status["overall"], *status["topics"]]):
-        finding["verdict"] = "open"
-    status["goal"]["reached"] = False
-    return status
+    if status["model"]["failure"] or status["disputed"]:
+        for finding in filter(None, [status["stop"], status["overall"], *status["topics"]]):
+            finding["verdict"] = "open"
+        status["goal"]["reached"] = False
+    return Analysis(snapshot, evidence, status)
 
 
 def _model(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> dict[str, Any]:

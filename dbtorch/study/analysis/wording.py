@@ -6,7 +6,7 @@ from typing import Any
 from dbtorch.ranking import Rater
 from dbtorch.ranking.covariates import BLANK
 from dbtorch.ranking.wording import flagged
-from dbtorch.study.analysis.raters import is_disputed
+from dbtorch.study.analysis.reward_error import reward_sentence
 
 Facts = Mapping[str, Any]
 
@@ -64,12 +64,14 @@ def _conclusion(status: Facts) -> list[str]:
             f"The model has learned {model['answers']:,} of the {many(status['answers'], 'answer')}"
             + (f", at {model['fitted_at']}." if model["fitted_at"] else "."),
         ]
-    if is_disputed(status):
+    if status["disputed"]:
         return [
-            "No verdict: raters who vote against the majority of raters cast half of the votes or "
-            "more. Check their answers, or get more from the others."
+            "No verdict: the raters contradict each other, and those who agree cast too few of the "
+            "votes. Check the flagged raters' answers, or get more from others."
         ]
     action = "You can stop" if goal["reached"] else "Go on"
+    if "unseen_answers" in goal:
+        return [reward_sentence(goal)]
     if overall is None:
         best = [f"The best settings so far: {settings(goal['best'])}"] if goal.get("best") else []
         return [] if goal["error"] is None else [*best, f"{action}: {_progress(goal)}."]
@@ -132,8 +134,6 @@ def _progress(goal: Facts) -> str:
         return "the model hasn't learned of every arm yet"
     if "best" in goal:
         return f"the true best settings would win about {0.5 + error:.0%} of duels against these"
-    if not goal["order"]:
-        return f"the model orders about {error:.1%} of pairs of candidates wrongly"
     if goal["name"] == "ranking":
         return f"about {error:.1%} of pairs are out of order in {order}"
     return f"the best {goal['top']} are {order}, with a chance of {1 - error:.0%}"

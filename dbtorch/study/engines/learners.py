@@ -9,13 +9,15 @@ from dbtorch.learners import OracleLearner
 from dbtorch.policy import Policy
 from dbtorch.study.analysis import evaluation
 from dbtorch.study.analysis.arms import progress_of_arms
+from dbtorch.study.analysis.reward_error import reward_progress
+from dbtorch.study.analysis.status import analyse
 from dbtorch.study.analysis.to_policy import policy_of
 from dbtorch.study.config import Runtime, StudyConfig, describe_choice, first_epoch
 from dbtorch.study.engines.base import Engine, Offers, PageOptions, Progress, Row
 from dbtorch.study.engines.drawing import Deliver, draw_duels
 from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.evidence.evidence import Evidence
-from dbtorch.study.goals import Goal
+from dbtorch.study.goals import MARGIN, Goal
 from dbtorch.study.io.exporting import text_cells
 from dbtorch.study.io.incoming import Incoming
 from dbtorch.study.io.readers import read_incoming
@@ -69,14 +71,14 @@ class LearnerEngine(Engine):
     def progress(self, snapshot: Snapshot, evidence: Evidence, margin: float) -> Progress:
         if snapshot.arms:
             return progress_of_arms(self.fitter, snapshot, evidence, margin)
-        return Progress([], None, {})
+        return Progress([], None, reward_progress(self.fitter, snapshot, margin))
 
     def page(self, options: PageOptions) -> str:
-        from dbtorch.study.analysis.pages import ranking_page  # which loads matplotlib
+        from dbtorch.study.analysis import pages  # which loads matplotlib
 
-        if self.fitter.runtime.waits_for_training and options.costs is not None:
-            self.fitter.refit()
-        return ranking_page(self.fitter, **vars(options))
+        analysis = analyse(self, MARGIN)
+        page = pages.ranking_page if analysis.snapshot.arms else pages.reward_page
+        return page(self.fitter, analysis, options)
 
     def policy(self, costs: Mapping[str, float] | None, max_cost: float | None) -> Policy:
         return policy_of(self.fitter, costs, max_cost)

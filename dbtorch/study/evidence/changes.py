@@ -13,7 +13,7 @@ from dbtorch.study.evidence.clusters import Clustering, variances_of_sums
 
 LEVEL = 0.05
 # All the moments at which an arm is tested, as often as it is, are like so many separate tests.
-TESTS = 100
+TESTS = 1000
 # Two arms that mostly meet each other are both named, unless chi-square tells them apart by this.
 AMBIGUITY = 4
 MOST_CHANGES = 20
@@ -67,9 +67,7 @@ def _clearest(
     def so_far(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
         return pd.Series(values).groupby(groups).cumsum().to_numpy()
 
-    # A heavy row is still only one outcome.
-    votes_in_row = np.minimum(votes.weight[rows], 1)
-    squares = weight**2 / votes_in_row
+    squares = weight**2  # a heavy row is still only one outcome
     all_squares, share = np.bincount(cell, squares)[cell], so_far(weight, cell) / totals
 
     def variance(share: np.ndarray, before: np.ndarray) -> np.ndarray:
@@ -90,7 +88,7 @@ def _clearest(
     shares = np.bincount(cell[own], weight[own] * is_before)[cell[own]] / totals[own]
     found = variances_of_sums(
         weight[own] * (is_before - shares),
-        votes_in_row[own],
+        np.ones(len(own)),
         np.zeros(len(own), np.intp),
         [each.take(rows[own]) for each in clusterings],
     )

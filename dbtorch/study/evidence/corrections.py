@@ -17,10 +17,15 @@ def covariates_of(answers: Answers, control: Collection[str]) -> Covariates:
     side = np.ones(len(answers)) if SIDE in control else _logged_sides(answers)
     known = {SIDE: side, LENGTH: answers.length * (LENGTH in control)}
     groups = {"prompt": answers.question, "rater": answers.person}
+    clusters = {
+        name: codes for name, codes in groups.items() if 1 < len(np.unique(codes)) < len(codes)
+    }
     found = Covariates(
-        {name: codes for name, codes in groups.items() if 1 < len(np.unique(codes)) < len(codes)},
+        clusters,
         {name: values for name, values in known.items() if values.any()},
         topic=answers.region,
+        prompt=clusters.get("prompt"),
+        equal_say=clusters.get("rater") if len(answers.votes.arms) > 1 else None,
     )
     return with_raters(found, answers) if "rater" in control else found
 

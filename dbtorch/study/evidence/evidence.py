@@ -15,7 +15,6 @@ from dbtorch.ranking.fitting import RankingFit, fit
 from dbtorch.ranking.judging import raters_of
 from dbtorch.ranking.results import Rater
 from dbtorch.ranking.uncertainty import Uncertainty
-from dbtorch.stats.gaussian import Z_95
 from dbtorch.study.evidence.answers import Answers
 from dbtorch.study.evidence.changes import Change, find_changes
 from dbtorch.study.evidence.clusters import Clustering
@@ -29,8 +28,6 @@ from dbtorch.study.store.store import Store
 
 # A learner can't be given a weight of 0.
 FORGOTTEN = 1e-9
-# Large clusters are weighed down once they differ by so many standard errors.
-CLEAR_DIFFERENCE = 4
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,8 @@ class Evidence:
     @cached_property
     def _fair(self) -> Answers:
         answers = self.answers.take(self._recent)
-        if not self._covariates.controls and self._covariates.rater is None:
+        covariates = self._covariates
+        if not covariates.controls and covariates.rater is None and covariates.equal_say is None:
             return answers
         outcome, factors = self._biases.corrected()
         return answers.reweighed(factors, outcome)
@@ -100,24 +98,12 @@ class Evidence:
     @cached_property
     def clusterings(self) -> list[Clustering]:
         """By prompt and by rater, for the `rows`."""
-        return _clusterings(self._fair.take(self._current))
-
-    @cached_property
-    def _balance(self) -> np.ndarray:
-        """Factors on the weights, so that the busiest raters or prompts can't outvote the rest."""
-        answers = self._fair.take(self._current)
-        weight, factors = answers.votes.weight, np.ones(len(answers))
-        for clustering in self.clusterings:
-            if clustering.evidence > CLEAR_DIFFERENCE:
-                sizes = np.bincount(clustering.codes, weight)[clustering.codes]
-                for_each_arm = 2 * sizes / max(len(np.unique(answers.pairs()[0])), 2)
-                factors /= 1 + (for_each_arm - 1).clip(0) * clustering.correlation
-        return factors * (weight @ factors) / (weight @ factors**2) if len(answers) else factors
+        return _clusterings(self.counted)
 
     @cached_property
     def counted(self) -> Answers:
         """The `rows`, with their corrected outcomes and weights."""
-        return self._fair.take(self._current).reweighed(self._balance)
+        return self._fair.take(self._current)
 
     @cached_property
     def to_learn(self) -> tuple[np.ndarray, np.ndarray]:
@@ -137,19 +123,30 @@ class Evidence:
     # What they show
 
     @cached_property
-    def raters(self) -> list[Rater]:
-        """Empty unless several raters have voted on named arms."""
+    def _judged(self) -> tuple[list[Rater], bool]:
         answers = self.answers.take(self.rows)
         covariates = with_raters(self._covariates.take(self._current), answers)
         if covariates.rater is None:
-            return []
+            return [], True
         found = fit(answers.votes, covariates).reliabilities
         assert found is not None
-        return raters_of(answers.votes, covariates, found)
+        return raters_of(answers.votes, covariates, found), found.agreed
+
+    @property
+    def raters(self) -> list[Rater]:
+        """Empty unless several raters have voted on named arms."""
+        return self._judged[0]
+
+    @property
+    def is_disputed(self) -> bool:
+        """Whether reversed raters cast half of the votes, or it isn't sure who the reversed are."""
+        raters, agreed = self._judged
+        against = sum(rater.votes for rater in raters if rater.flag == "reversed")
+        return not agreed or 0 < sum(rater.votes for rater in raters) <= 2 * against
 
     @cached_property
     def overall(self) -> Standings:
-        return self._standings(np.arange(len(self.rows)))
+        return self.standings(np.arange(len(self.rows)))
 
     @cached_property
     def by_topic(self) -> dict[int, Standings]:
@@ -164,22 +161,24 @@ class Evidence:
     def _by(self, codes: np.ndarray) -> dict[int, Standings]:
         groups = rows_by_group(codes)
         order = sorted(np.unique(codes).tolist(), key=lambda code: -len(groups[code]))[:MOST_TOPICS]
-        return {code: self._standings(groups[code], len(order)) for code in order}
+        return {code: self.standings(groups[code], len(order)) for code in order}
 
-    def _standings(self, some: np.ndarray, claims: int = 1) -> Standings:
+    def standings(self, some: np.ndarray, claims: int = 1) -> Standings:
         """From `some` of the `rows`, as one of so many `claims`."""
         answers, places = self.counted.take(some), self._current[some]
         selection = selection_of(answers)
         clusterings = [each.take(some) for each in self.clusterings]
-        records = HeadToHead.of(answers, selection, clusterings, self._bias_errors[places])
+        given = self.answers.take(self.rows[some])
+        records = HeadToHead.of(
+            answers, given.votes.weight, selection, clusterings, self._bias_errors[places]
+        )
         # A pair that says nothing of many questions may be far from its record on the rest.
         trust = 1 / (1 + selection.uncovered**2 * records.answers / 4)
-        factors = self._balance[some] * selection.factors
-        factors *= trust[answers.votes.first, answers.votes.second]
-        votes = self.answers.take(self.rows[some]).reweighed(factors).votes
+        factors = selection.factors * trust[answers.votes.first, answers.votes.second]
         active = np.flatnonzero(self.active)
         return Standings(
-            votes,
+            some,
+            given.reweighed(factors).votes,
             self._covariates.take(places),
             self._biases.reliabilities if self._covariates.rater is not None else None,
             active,
@@ -192,8 +191,9 @@ class Evidence:
         """What a standard error in each control's effect adds to each recent logit: [n, C]."""
         if not (controls := self._covariates.controls):
             return np.zeros((len(self._recent), 0))
-        margins = Uncertainty.of(self._biases, []).margins()[-len(controls) :]
-        return np.transpose(list(controls.values())) * margins / Z_95
+        return (
+            np.transpose(list(controls.values())) * Uncertainty.of(self._biases, []).of_effects()[0]
+        )
 
 
 def _clusterings(answers: Answers) -> list[Clustering]:

@@ -27,7 +27,7 @@ MOST_LEVELS = 10
 # Rarer topics than the commonest so many make one region together.
 MOST_TOPICS = 64
 MOST_REGIONS = 16
-ANSWERS_IN_A_REGION = 100
+ANSWERS_IN_A_REGION = 25
 _CLUSTERED_QUESTIONS = 2000
 _ITEMS = frozenset(map(keyword, ITEM_COLUMNS))
 

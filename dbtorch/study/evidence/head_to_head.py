@@ -42,18 +42,22 @@ class HeadToHead:
     def of(
         cls,
         answers: Answers,
+        counts: np.ndarray,
         selection: Selection,
         clusterings: Sequence[Clustering],
         bias_errors: np.ndarray,
     ) -> Self:
-        """`bias_errors` [N, C] is what a standard error in each effect adds to a logit."""
+        """From N `answers` with corrected weights, which stand for `counts` [N] votes.
+
+        `bias_errors` [N, C] is what a standard error in each control's effect adds to a logit.
+        """
         votes, (pairs, pair), gains = answers.votes, answers.pairs(), answers.gains()
         weight = votes.weight * selection.factors
         totals = np.bincount(pair, weight)
         shares = weight / totals[pair]
         noise = np.bincount(pair, votes.weight * gains**2) + PRIOR_ANSWERS / 4
         noise = np.maximum(noise / (np.bincount(pair, votes.weight) + PRIOR_ANSWERS), 0.025)
-        found = variances_of_sums(shares, votes.weight, pair, clusterings)
+        found = variances_of_sums(shares, counts, pair, clusterings)
         signed = shares * np.sign(votes.second - votes.first) / 4
         of_biases = sum(np.bincount(pair, signed * errors) ** 2 for errors in bias_errors.T)
 
@@ -65,7 +69,7 @@ class HeadToHead:
         added = [matrix(noise * each) for each in found.added]
         return cls(
             matrix(np.bincount(pair, shares * gains), sign=-1),
-            matrix(totals),
+            matrix(1 / found.independent),
             matrix(noise * found.independent, 1),
             np.reshape(added, (len(added), *selection.uncovered.shape)),
             matrix(noise * found.total + of_biases, 1),

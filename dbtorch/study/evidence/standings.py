@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, stdtrit
 
 from dbtorch.data.votes.log import Votes
 from dbtorch.ranking.covariates import Covariates
@@ -13,6 +13,7 @@ from dbtorch.ranking.mixture import von_neumann_winner
 from dbtorch.ranking.reliability import Reliabilities
 from dbtorch.ranking.uncertainty import Uncertainty
 from dbtorch.stats.bradley_terry import differences
+from dbtorch.stats.gaussian import Z_95
 from dbtorch.study.evidence.head_to_head import HeadToHead
 
 LEVEL = 0.05
@@ -23,6 +24,7 @@ DRAWS = 4000
 class Standings:
     """Of the A active arms, whose places in `arms` index all the results."""
 
+    rows: np.ndarray  # [n]: which of the answers that count it rests on
     votes: Votes  # on all arms, and weighted to stand for all questions
     covariates: Covariates
     reliabilities: Reliabilities | None
@@ -40,13 +42,13 @@ class Standings:
         return LEVEL / max(len(self.arms), 2) / self.claims
 
     @cached_property
-    def _fit(self) -> RankingFit:
+    def fit(self) -> RankingFit:
         return fit(self.votes, self.covariates, self.reliabilities)
 
     @property
     def utilities(self) -> np.ndarray:
         """The Bradley-Terry ratings, in log-odds: [A]."""
-        return self._fit.utilities[self.arms]
+        return self.fit.utilities[self.arms]
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -81,16 +83,13 @@ class Standings:
     @cached_property
     def _gap_deviations(self) -> np.ndarray:
         clusters = list(self.covariates.clusters.values())
-        found = Uncertainty.of(self._fit, clusters).among(self.arms)
-        count = len(self.arms)
-        return np.sqrt(
-            np.max(
-                [
-                    c.diagonal()[:count, None] + c.diagonal()[:count] - 2 * c[:count, :count]
-                    for c in found.covariances
-                ],
-                0,
-            ).clip(0)
+        deviations, freedom = Uncertainty.of(self.fit, clusters).among(self.arms).of_gaps()
+        # Widened so that a normal interval is as long as Student's.
+        return (
+            deviations
+            * stdtrit(freedom, 1 - LEVEL / 2)
+            / Z_95
+            * ~np.eye(len(self.arms), dtype=bool)
         )
 
     @cached_property
@@ -116,6 +115,11 @@ class Standings:
         if (unbeaten := self.order[leads.min(1)[self.order] >= 0]).size:
             return np.eye(1, len(leads), unbeaten[0])[0]
         return von_neumann_winner(leads)
+
+    def mixture_by_name(self) -> dict[str, float]:
+        """Without the arms that have no share."""
+        names = self.names
+        return {names[arm]: float(self.mixture[arm]) for arm in self.order if self.mixture[arm]}
 
     @cached_property
     def draws(self) -> np.ndarray:

@@ -47,9 +47,31 @@ def verdict_of(standings: Standings, margin: float) -> Verdict:
 
 
 def varies_by_context(evidence: Evidence) -> bool:
-    """Whether two arms that each lead somewhere are known to beat each other, in other places."""
-    if not evidence.answers.has_contexts or len(evidence.by_region) < 2:
+    """Whether it is known that the best arm differs between contexts."""
+    return evidence.answers.has_contexts and (
+        _loses_as_predicted(evidence) or _leaders_swap_places(evidence)
+    )
+
+
+def _loses_as_predicted(evidence: Evidence) -> bool:
+    """Whether an unbeaten leader loses those of its duels that the model had said it would."""
+    standings, answers = evidence.overall, evidence.counted
+    leader, votes = leader_of(standings), answers.votes
+    side = (votes.first == standings.arms[leader]) * 1 - (votes.second == standings.arms[leader])
+    rows = (
+        (side * (answers.prediction - 0.5) < 0)
+        & evidence.active[votes.first]
+        & evidence.active[votes.second]
+    )
+    if not rows.any() or standings.is_beaten[leader]:
         return False
+    shares = votes.weight[rows] / votes.weight[rows].sum()
+    loss = shares @ (side * (0.5 - votes.outcome))[rows]
+    return bool(loss > reach(np.sqrt(shares @ shares) / 2, standings.level))
+
+
+def _leaders_swap_places(evidence: Evidence) -> bool:
+    """Whether two arms that each lead somewhere are known to beat each other, in other regions."""
     places = [evidence.overall, *evidence.by_region]
     beats = np.any([each.beats for each in places], 0)
     if not (both_ways := beats & beats.T).any():
