@@ -8,7 +8,7 @@ from dbtorch.core.names import caseless
 from dbtorch.data.io.reading import read_table
 from dbtorch.data.io.table import joint_codes
 from dbtorch.data.votes.tallies import Tally
-from dbtorch.errors import DbtorchError
+from dbtorch.errors import DbtorchError, warn
 from dbtorch.ranking import Ranking
 from dbtorch.ranking.analysis import rank_fit
 from dbtorch.ranking.covariates import Covariates
@@ -68,6 +68,8 @@ def ranking_page(fitter: Fitter, analysis: Analysis, options: PageOptions) -> st
         answers = evidence.answers.take(evidence.rows)
         duels = joint_codes([answers.question, answers.pairs()[1]])
         ranking = with_raters(ranking, answers.votes, whole.covariates, reliabilities, duels)
+    for caution in ranking.warnings:
+        warn(caution)
     notes = [*wording.advice(status), *wording.topics(status)]
     if left_out := len(evidence.answers) - len(evidence.rows):
         notes.append(

@@ -220,6 +220,7 @@ class Fitter:
                     snapshot = transaction.snapshot()
 
     def _note_failure(self, snapshot: Snapshot, error: Exception) -> None:
+        self._published()  # raises if the file is at fault, and that is left as it is
         kind = "" if isinstance(error, DbtorchError) else f"{type(error).__name__}: "
         with self.store.transaction(write=True) as transaction:
             transaction.note_failure(snapshot.fit.version, replace_surrogates(f"{kind}{error}"))
@@ -239,8 +240,10 @@ class Fitter:
             if isinstance(learner, OracleLearner):
                 learner.rewind()
             _teach(learner, self._answers(snapshot, encoding, learner, snapshot.fit.last_answer))
-        failure = learner.failure if isinstance(learner, OracleLearner) else None
-        confirmation = confirmation_for(evidence, snapshot.goal, self.store.config.distinct)
+        failure, confirmation = None, Confirmation()
+        if isinstance(learner, OracleLearner):
+            failure = learner.failure
+            confirmation = confirmation_for(evidence, snapshot.goal, self.store.config.distinct)
         state = {
             "problem": learner.problem.state(),
             "learned": learner.policy_state(),
