@@ -101,7 +101,7 @@ def rank(
             raise
         votes, table = read(replace(columns, outcomes=None))
         outcomes_used = False
-    categories = _categories(table, table.column(by)) if by else {}
+    categories = categories_in(table, table.column(by)) if by else {}
     verdicts = [*names_in(table, judge), *names_in(table, winner), *as_list(weight)]
     covariates = read_covariates(
         table, votes, cluster=cluster, control=control, rater=rater, by=by, taken=verdicts
@@ -124,7 +124,7 @@ def rank(
     return ranking
 
 
-def _categories(table: Table, column: str) -> dict[str, np.ndarray]:
+def categories_in(table: Table, column: str) -> dict[str, np.ndarray]:
     """Each category's rows, under its first spelling. Letter case makes no difference."""
     codes, keys = table.labels(column, caseless)
     if len(keys) > MAX_CATEGORIES:

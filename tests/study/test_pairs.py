@@ -100,7 +100,7 @@ def test_a_module_of_fixed_size_refuses_what_it_cannot_fit(path):
 
 def test_a_built_learner_is_stored_by_its_options(path, play):
     learner = make_learner("epsilon_greedy", epsilon=1.0)
-    play(Study.create(path, ARMS, learner=learner), 40)
+    play(Study.create(path, ARMS, learner=learner), 40, best=lambda duel: None)
     duel = Study.open(path).ask()
     assert (duel.model_version, duel.probability) == (1, pytest.approx(1 / 12))
 
