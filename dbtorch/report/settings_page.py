@@ -1,6 +1,5 @@
 """The best settings of a study, and each one's effect, as a self-contained page."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,28 +8,32 @@ from matplotlib.ticker import PercentFormatter
 
 from dbtorch.report.pages import render
 from dbtorch.report.style import COLOURS, embed, paper_style, plain
-from dbtorch.tuning.preference_model import WinRateCurve
-from dbtorch.tuning.space import Choice, Range, Space
+from dbtorch.tuning.findings import Findings, WinRateCurve
+from dbtorch.tuning.space import Choice, Range
 
 
-def settings_page(
-    title: str,
-    answers: int,
-    space: Space,
-    best: Mapping[str, Any],
-    effects: Mapping[str, WinRateCurve],
-) -> str:
+def settings_page(title: str, answers: int, findings: Findings) -> str:
+    space, effects = findings.model.inputs.space, findings.effects
+    best = space.values_at(findings.best)
     rows = [
         {
             "name": name,
             "best": best[name],
-            "worst": effect.values[worst := effect.win_rate.argmin()],
+            "matters": effect.matters,
+            "worst": effect.values[worst := effect.worst],
             "rates": [part[worst] for part in (effect.win_rate, effect.low, effect.high)],
             "image": embed(_figure(name, space.settings[name], effect, best[name])),
         }
-        for name, effect in sorted(effects.items(), key=lambda item: item[1].win_rate.min())
+        for name, effect in effects.items()
     ]
-    return render("settings.html", title, answers=answers, rows=rows)
+    return render(
+        "settings.html",
+        title,
+        answers=answers,
+        rows=sorted(rows, key=lambda row: (not row["matters"], row["rates"][0])),
+        shortfall=findings.shortfall,
+        since_change=findings.model.since_change,
+    )
 
 
 @paper_style()

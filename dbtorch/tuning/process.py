@@ -32,6 +32,20 @@ class Observations(NamedTuple):
     outcome: np.ndarray  # [n]
     weight: np.ndarray  # [n]
 
+    def take(self, rows: np.ndarray | slice) -> "Observations":
+        return Observations(*(part[rows] for part in self))
+
+
+class Grid(NamedTuple):
+    """N points, each in C contexts. A point's features come first among the F."""
+
+    points: np.ndarray  # [N, F1]
+    contexts: np.ndarray  # [C, F - F1]
+
+    @property
+    def features(self) -> tuple[slice, slice]:
+        return slice(self.points.shape[1]), slice(self.points.shape[1], None)
+
 
 @dataclass(frozen=True)
 class MaternKernel:
@@ -50,8 +64,35 @@ class MaternKernel:
 
     def __call__(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """[N, F] and [M, F] -> [N, M]."""
-        r = self._distances(rows, columns)
+        return self._at(self._distances(rows, columns))
+
+    def _at(self, r: np.ndarray) -> np.ndarray:
         return self.amplitude**2 * (1 + r + r * r / 3) * np.exp(-r)
+
+    def _squares(self, rows: np.ndarray, columns: np.ndarray, features: slice) -> np.ndarray:
+        """The part of the squared distances that some of the `features` make."""
+        lengths = self.lengths[features]
+        return 5 * scipy.spatial.distance.cdist(rows / lengths, columns / lengths, "sqeuclidean")
+
+    def in_contexts(self, grid: Grid, sides: np.ndarray) -> np.ndarray:
+        """`with_duels`, for each of a `grid`'s points in each of its contexts: [C, N, M]."""
+        own, rest, ends = *grid.features, sides.reshape(2 * len(sides), -1)
+        apart = self._squares(grid.points, ends[:, own], own)
+        rows = (
+            self._at(np.sqrt(apart + more))
+            for more in self._squares(grid.contexts, ends[:, rest], rest)
+        )
+        return np.stack([each[:, ::2] - each[:, 1::2] for each in rows])
+
+    def over_contexts(self, grid: Grid) -> np.ndarray:
+        """The covariance [N, N] of the points' mean utilities over the contexts."""
+        own, rest = grid.features
+        apart = self._squares(grid.points, grid.points, own)
+        others = self._squares(grid.contexts, grid.contexts, rest)
+        total = np.zeros_like(apart)
+        for more, count in zip(*np.unique(others, return_counts=True), strict=True):
+            total += count * self._at(np.sqrt(apart + more))
+        return total / others.size
 
     def with_duels(self, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """The covariance of utilities [N, F] with the logits of duels [M, 2, F]: [N, M]."""
@@ -78,9 +119,29 @@ def basis_rows(count: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, BASIS)).round().astype(int)
 
 
+def normal_draws(
+    mean: np.ndarray, covariance: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """[count, N]. The covariance of points that are close together is singular."""
+    return rng.multivariate_normal(mean, covariance, count, check_valid="ignore", method="eigh")
+
+
 def _root(covariance: np.ndarray, amplitude: float) -> np.ndarray:
     """Cholesky's factor. A duel that was played twice would make the matrix singular."""
     return np.linalg.cholesky(covariance + _JITTER * amplitude**2 * np.eye(len(covariance)))
+
+
+def whitened(
+    kernel: MaternKernel, basis: np.ndarray, sides: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Coordinates for the span of the `basis` [M, 2, F], in which the prior is standard normal.
+
+    Returns the map [M, M] to them from covariances with the basis, and the duels `sides` [n, M].
+    """
+    prior = _root(kernel.between_duels(basis, basis), kernel.amplitude)
+    whiten = scipy.linalg.solve_triangular(prior, np.eye(len(basis)), lower=True)
+    blocks = np.array_split(sides, 1 + len(sides) // _BLOCK)
+    return whiten, np.concatenate([kernel.between_duels(some, basis) @ whiten.T for some in blocks])
 
 
 def log_evidence(
@@ -109,11 +170,16 @@ def log_evidence(
     return -loss - float(np.log(root.diagonal()).sum()), gradient, weights
 
 
-def likeliest_parameters(groups: np.ndarray, duels: Observations) -> np.ndarray:
+def likeliest_parameters(
+    groups: np.ndarray,
+    duels: Observations,
+    length: float = LENGTH,
+    length_spread: float = LENGTH_SPREAD,
+) -> np.ndarray:
     """The logs of the amplitude and the G length scales: [1 + G]."""
     count = groups.max() + 1
-    centre = np.log([AMPLITUDE, *[LENGTH * np.sqrt(count)] * count])
-    spread = np.array([AMPLITUDE_SPREAD, *[LENGTH_SPREAD] * count])
+    centre = np.log([AMPLITUDE, *[length * np.sqrt(count)] * count])
+    spread = np.array([AMPLITUDE_SPREAD, *[length_spread] * count])
     mode = np.zeros(len(duels.outcome))
 
     def loss(standard: np.ndarray) -> tuple[float, np.ndarray]:
@@ -140,19 +206,14 @@ class Process:
     def fit(cls, duels: Observations, groups: np.ndarray) -> Self:
         """`groups` [F] says which features share a length scale, by numbers from 0."""
         chosen = basis_rows(len(duels.outcome))
-        sample = Observations(*(part[chosen] for part in duels))
-        return cls.posterior(
-            MaternKernel.of(likeliest_parameters(groups, sample), groups), duels, chosen
-        )
+        parameters = likeliest_parameters(groups, duels.take(chosen))
+        return cls.posterior(MaternKernel.of(parameters, groups), duels, chosen)
 
     @classmethod
     def posterior(cls, kernel: MaternKernel, duels: Observations, chosen: np.ndarray) -> Self:
         """Given all the `duels`, within the span of the `chosen` [M] ones."""
         basis, identity = duels.sides[chosen], np.eye(len(chosen))
-        prior = _root(kernel.between_duels(basis, basis), kernel.amplitude)
-        whiten = scipy.linalg.solve_triangular(prior, identity, lower=True)
-        blocks = np.array_split(duels.sides, 1 + len(duels.sides) // _BLOCK)
-        design = np.concatenate([kernel.between_duels(some, basis) @ whiten.T for some in blocks])
+        whiten, design = whitened(kernel, basis, duels.sides)
         weights, root, _ = logistic_mode(design, duels.outcome, duels.weight, np.zeros(len(chosen)))
         # Laplace's curvature vanishes at a clear win, which then seems to have taught nothing.
         # These steps average the likelihood over each logit's posterior, as a variational fit does.
@@ -167,12 +228,28 @@ class Process:
 
     def mean(self, points: np.ndarray) -> np.ndarray:
         """[N, F] -> [N]."""
-        return self.kernel.with_duels(points, self.basis) @ self.weights
+        blocks = np.array_split(points, 1 + len(points) // _BLOCK)
+        return np.hstack(
+            [self.kernel.with_duels(some, self.basis) @ self.weights for some in blocks]
+        )
 
     def joint(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean [N] and covariance [N, N] of the utilities."""
         cross = self.kernel.with_duels(points, self.basis)
         return cross @ self.weights, self.kernel(points, points) - cross @ self.explained @ cross.T
+
+    def means(self, grid: Grid) -> np.ndarray:
+        """[C, N]."""
+        distinct, places = np.unique(grid.contexts, axis=0, return_inverse=True)
+        cross = self.kernel.in_contexts(Grid(grid.points, distinct), self.basis)
+        return (cross @ self.weights)[places]
+
+    def averaged(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        """As `joint`, for the points' mean utilities over the contexts."""
+        cross = self.kernel.in_contexts(grid, self.basis).mean(0)
+        return cross @ self.weights, self.kernel.over_contexts(
+            grid
+        ) - cross @ self.explained @ cross.T
 
     def expecting(self, sides: np.ndarray) -> Self:
         """With the same mean, and the variance that is left once duels [m, 2, F] are answered."""

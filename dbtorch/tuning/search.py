@@ -43,6 +43,12 @@ def near(
     return np.concatenate([centres, space.snapped(np.where(is_choice, redrawn, moved))])
 
 
+def rivals(space: Space, best: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`best` [d], and then points around it and all over the space: [N, d]."""
+    around = near(space, best[None], WIDE_POOL, 0.2, rng)
+    return np.concatenate([around, uniform(space, WIDE_POOL, rng)])
+
+
 def best_pair(posterior: JointPosterior, pool: np.ndarray) -> np.ndarray:
     """The places [2] in the `pool` [N, d] of the two different points with the highest EUBO."""
     kinds = np.unique(pool, axis=0, return_inverse=True)[1].ravel()

@@ -67,7 +67,12 @@ def test_the_best_settings_follow_the_context(path, values):
         vote(study, duels, lambda side, context: -20 * abs(side["heat"] - wanted[context["topic"]]))
     for value, heat in wanted.items():
         assert study.best({"topic": value})["heat"] == pytest.approx(heat, abs=0.12)
-    assert 0.1 < study.best()["heat"] < 0.9
+    # Over both topics, any heat between the two is as good, and those beyond are worse.
+    own = {name: {"heat": heat} for name, heat in [("best", study.best()["heat"]), ("end", 1.0)]}
+    gaps = [study.predict({"topic": value}, own).logits[0, 1] for value in values]
+    assert 0.15 < own["best"]["heat"] < 0.85
+    assert np.mean(gaps) > 0.5
+    assert study.status()["goal"]["best"] == own["best"]
 
 
 def test_a_window_forgets_old_preferences(path):

@@ -94,3 +94,13 @@ def test_the_expected_best_against_simulation():
     found = expected_best(mean, covariance)
     assert found[0, 1] == pytest.approx(draws.max(1).mean(), abs=0.01)
     np.testing.assert_allclose(found.diagonal(), mean, atol=1e-9)
+
+
+def test_a_mean_over_contexts_is_that_of_the_joint_posterior():
+    found, rng = Process.posterior(KERNEL, evidence(20), np.arange(20)), np.random.default_rng(1)
+    grid = process.Grid(rng.random((5, 1)), rng.random((3, 2))[[0, 1, 1, 2]])
+    mean, covariance = found.joint(
+        np.array([[*point, *context] for context in grid.contexts for point in grid.points])
+    )
+    np.testing.assert_allclose(found.means(grid), mean.reshape(4, 5))
+    np.testing.assert_allclose(found.averaged(grid)[1], covariance.reshape(4, 5, 4, 5).mean((0, 2)))

@@ -93,16 +93,12 @@ class SpaceEngine(Engine):
 
         if options != PageOptions(None, [], [], None, None):
             raise DbtorchError("Those options are for a ranking, and this study tunes settings.")
+        # Only a fit that is due, so that the page has the model that the status had.
         if (fitter := self.fitter).runtime.waits_for_training:
-            fitter.refit()
-        snapshot = self.store.snapshot()
-        model, contexts = fitter.preference_model(snapshot)
-        if model is None:
+            fitter.refit(only_if_due=True)
+        if (findings := fitter.findings(snapshot := self.store.snapshot())) is None:
             raise DbtorchError("The model hasn't been fitted yet. Refit first.")
-        best = model.best(contexts)
-        title, space = f"Settings of {self.store.path.name}", fitter.space
-        effects = model.effects(contexts, best)
-        return settings_page(title, snapshot.answers, space, space.values_at(best), effects)
+        return settings_page(f"Settings of {self.store.path.name}", snapshot.answers, findings)
 
     def policy(self, costs: Mapping[str, float] | None, max_cost: float | None) -> NoReturn:
         raise DbtorchError("A study of settings can't make a policy. Use `best` or `predict`.")

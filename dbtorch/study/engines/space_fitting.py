@@ -1,7 +1,7 @@
 """A study with a `space`: fitting its Gaussian process, and choosing its pairs of settings."""
 
 from collections import deque
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,17 @@ from dbtorch.study.store import queries
 from dbtorch.study.store.rows import Fit, Snapshot
 from dbtorch.study.store.store import Store
 from dbtorch.tuning import search
-from dbtorch.tuning.preference_model import PreferenceModel, SettingPairs
+from dbtorch.tuning.answers import SettingAnswers, SettingPairs
+from dbtorch.tuning.findings import Findings
+from dbtorch.tuning.preference_model import PreferenceModel
 from dbtorch.tuning.space import Space
 
 # The first duels are random: so many for each setting.
 RANDOM_START = 2
 # A new pair allows for the latest so many duels that the model hasn't learned from.
 OPEN_DUELS = 64
-# With no context given, the best settings are those for a sample of so many.
-AVERAGED_CONTEXTS = 16
+# With no context given, the best settings are those for so many, out of a larger sample.
+AVERAGED_CONTEXTS, SORTED_CONTEXTS = 16, 1024
 GROWTH = 0.02
 
 
@@ -61,6 +63,7 @@ class SpaceFitter(Fitter):
         assert store.config.space is not None
         self.space = Space.from_state(store.config.space)
         self._model = SpaceModel(store.config, 0, None)
+        self._findings: tuple[tuple[int, int], Findings] | None = None
 
     def tokenizer(self) -> None:
         return None
@@ -89,46 +92,74 @@ class SpaceFitter(Fitter):
         fit = Fit(snapshot.fit.version + 1, snapshot.revision, snapshot.last_answer, due_at)
         if not snapshot.answers or snapshot.encoding is None:
             return Fitted(fit, None)
-        duels = self.corrected_duels(snapshot, snapshot.encoding)
-        if not len(duels):  # the last was retracted meanwhile
+        answers = self._setting_answers(snapshot, snapshot.encoding)
+        if not len(answers.outcome):  # the last was retracted meanwhile
             return self._fit(self.store.snapshot())
-        outcome, weight = duels.outcome, weights_of(duels)
-        recent = slice(-(self.store.config.window or len(duels)), None)
-        pairs = np.stack([duels.first, duels.second], 1)
-        played = SettingPairs(np.asarray(duels.contexts)[recent], pairs[recent])
         widths = [column.dim for column in snapshot.encoding.columns.values()]
-        preference_model = PreferenceModel.fit(
-            self.space, widths, played, outcome[recent], weight[recent]
-        )
+        preference_model = PreferenceModel.fit(self.space, widths, answers)
         state = preference_model.state() | {"encoding": asdict(snapshot.encoding)}
         return Fitted(fit, storage.to_bytes(state))
 
-    def preference_model(
-        self, snapshot: Snapshot, contexts: np.ndarray | None = None
-    ) -> tuple[PreferenceModel | None, np.ndarray]:
-        """The model, and its inputs for `contexts` [C, D] or else for a sample of the study's."""
-        model = self.current(snapshot)
+    def _setting_answers(self, snapshot: Snapshot, encoding: Encoding) -> SettingAnswers:
+        """The `snapshot`'s, within the window."""
+        duels, answers = self.corrected_duels(snapshot, encoding), self.evidence(snapshot).answers
+        played = np.asarray(duels.contexts), np.stack([duels.first, duels.second], 1)
+        told = duels.outcome, weights_of(duels), answers.person, answers.question
+        return SettingAnswers(*played, *told).latest(self.store.config.window)
+
+    def _fitted(self, snapshot: Snapshot) -> tuple[SpaceModel, Snapshot]:
+        """The current model, and the study as far as that has learned it."""
+        model, snapshot = self.current(snapshot), self.store.snapshot()
+        if model.version != snapshot.fit.version:  # another process has published since
+            return self._fitted(snapshot)
         assert isinstance(model, SpaceModel)
-        if contexts is None:
-            contexts = queries.sample_contexts(self.store, AVERAGED_CONTEXTS)
-        return model.preference_model, model.inputs(contexts)
+        return model, replace(snapshot, last_answer=snapshot.fit.last_answer)
+
+    def _typical_contexts(self, model: SpaceModel, seen: Snapshot) -> np.ndarray:
+        """A systematic sample [C, D] of sorted inputs, so that each category has its share."""
+        inputs = model.inputs(
+            queries.sample_contexts(self.store, SORTED_CONTEXTS, seen.last_answer)
+        )
+        count = min(len(inputs), AVERAGED_CONTEXTS)
+        rows = ((np.arange(count) + 0.5) * len(inputs) / count).astype(int)
+        return np.array(sorted(inputs.tolist()))[rows]
 
     def best(self, snapshot: Snapshot, contexts: np.ndarray | None = None) -> dict[str, Any]:
         """The settings that are best on average over `contexts` [C, D], or typical ones."""
-        preference_model, contexts = self.preference_model(snapshot, contexts)
-        if preference_model is None:
+        model, seen = self._fitted(snapshot)
+        if model.preference_model is None:
             warn("The study has learned from no answer yet, so these settings are just the middle.")
             return self.space.values_at(np.full(len(self.space), 0.5))
-        return self.space.values_at(preference_model.best(contexts))
+        inputs = self._typical_contexts(model, seen) if contexts is None else model.inputs(contexts)
+        return self.space.values_at(model.preference_model.best(inputs))
+
+    def findings(self, snapshot: Snapshot) -> Findings | None:
+        """None while nothing is learned. The latest are kept, for the status and page to share."""
+        model, seen = self._fitted(snapshot)
+        if model.preference_model is None or model.encoding is None:
+            return None
+        key = model.version, seen.revision
+        if (kept := self._findings) is None or kept[0] != key:
+            answers = self._setting_answers(seen, model.encoding)
+            if not len(answers.outcome):  # all were retracted
+                return None
+            answers = answers.latest(model.preference_model.since_change)
+            contexts = self._typical_contexts(model, seen)
+            self._findings = kept = key, Findings(model.preference_model, answers, contexts)
+        return kept[1]
 
     def progress(self, snapshot: Snapshot, margin: float) -> dict[str, Any]:
         """The best settings and how sure they are, for the status's `goal`."""
-        preference_model, contexts = self.preference_model(snapshot)
-        if preference_model is None:
-            return {"best": None}
-        best = preference_model.best(contexts)
-        error = preference_model.left_to_gain(contexts, best)
-        return {"best": self.space.values_at(best), "error": error, "reached": error < margin}
+        if (findings := self.findings(snapshot)) is None:
+            return {"best": None, "error_bound": None, "since_change": None}
+        error, bound = findings.shortfall
+        return {
+            "best": self.space.values_at(findings.best),
+            "error": error,
+            "error_bound": bound,
+            "reached": bound < margin,
+            "since_change": findings.model.since_change,
+        }
 
     def propose(self, snapshot: Snapshot, contexts: np.ndarray) -> tuple[list[dict[str, Any]], int]:
         """Two sets of settings for each of `contexts` [B, D], and the model's version."""
