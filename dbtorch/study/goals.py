@@ -1,16 +1,12 @@
 """What a study is for, and so which variance its duels should remove."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from dbtorch.config.options import Count, checked
 from dbtorch.errors import DbtorchError
-
-if TYPE_CHECKING:
-    from dbtorch.learners.planner.plans import Objective
 
 Name = Literal["serve", "ranking", "top", "reward_model"]
 DEFAULT_TOP = 3
@@ -32,6 +28,11 @@ class Goal:
         top = checked(DEFAULT_TOP if top is None else top, Count, "top") if name == "top" else None
         return cls(name, top, checked(budget, Annotated[int, Field(ge=1)] | None, "budget"))
 
+    @property
+    def is_order(self) -> bool:
+        """Whether it is about the order of named arms."""
+        return self.name in ("ranking", "top")
+
     def check(self, arms: int, takes_candidates: bool) -> None:
         """Raise unless it suits a study with so many active named arms."""
         if self.name == "reward_model" and arms:
@@ -39,14 +40,7 @@ class Goal:
                 "The goal 'reward_model' compares each question's candidates, and this study has "
                 "named arms. Create one without."
             )
-        if self.name in ("ranking", "top") and takes_candidates:
+        if self.is_order and takes_candidates:
             raise DbtorchError(f"The goal {self.name!r} needs named arms, and not candidates.")
         if self.top and 0 < arms <= self.top:
             raise DbtorchError(f"The top {self.top} of {arms} arms are all of them. Choose fewer.")
-
-    def objective(self) -> "Objective":
-        from dbtorch.learners.planner import objectives  # which loads numba
-
-        if self.name == "reward_model":
-            return objectives.of_reward_model
-        return partial(objectives.of_order, top=self.top)

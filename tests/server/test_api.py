@@ -16,6 +16,7 @@ from dbtorch import ConflictError, DbtorchError, NotFoundError, Study
 from dbtorch.cli.main import main
 from dbtorch.server import Auth
 from dbtorch.server.auth import MAX_BYTES, TOKENS
+from dbtorch.study.engines.aiming import OrderingModel
 from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.io.prompts import Prompts
 from tests.test_docs import blocks
@@ -206,7 +207,7 @@ def test_no_ask_waits_for_a_goals_plan(study, path, monkeypatch):
     assert served._fitter._aiming.is_alive()
     may_plan.set()
     served._fitter._aiming.join()
-    assert served._fitter.for_asking(served._store.snapshot()).plan is not None
+    assert isinstance(served._fitter.for_asking(served._store.snapshot()), OrderingModel)
 
 
 def test_the_queries(study):

@@ -52,15 +52,15 @@ def test_pairs_go_where_the_goal_is_in_doubt(path, rng, capsys):
 
 @pytest.mark.parametrize("learner", ["thompson", "dts"])
 def test_a_goals_probabilities_are_exact_and_leave_out_retired_arms(path, rng, learner):
-    study = Study.create(path, list("abcd"), goal="ranking", learner=learner)
+    study = Study.create(path, list("abcd"), goal="ranking", learner=learner, floor=0.5)
     teach(study, rng, lambda _: {"a": 1, "b": 0.5, "c": 0, "d": 0.4}, 100, 1)
     study.retire_arms("d")
-    duels = study.ask_many(3000)
-    counts = Counter((duel.first, duel.second, duel.probability) for duel in duels)
-    assert sum(probability for *_, probability in counts) == pytest.approx(1)
-    for (*pair, probability), count in counts.items():
-        assert "d" not in pair
-        assert count / 3000 == pytest.approx(probability, abs=0.03)
+    # Weighed by one over its probability, each ordered pair counts once in each duel.
+    counts = Counter()
+    for duel in study.ask_many(3000):
+        counts[duel.first + duel.second] += 1 / duel.probability / 3000
+        assert duel.probability >= 0.5 / 6 - 1e-12
+    assert counts == pytest.approx(dict.fromkeys(["ab", "ba", "ac", "ca", "bc", "cb"], 1), abs=0.2)
 
 
 def test_a_pool_gives_up_the_questions_with_something_to_learn(path, rng):

@@ -4,32 +4,15 @@ covariance S of the outputs then costs tr(H S) there. Nothing here knows how pai
 import numpy as np
 from scipy.special import ndtr
 
-from dbtorch.learners.planner.search import ListSearch, PointSearch, Search, on_differences
-from dbtorch.learners.planner.whitening import FLOAT, Loadings
+from dbtorch.learners.planner.search import ListSearch, PointSearch, Search
+from dbtorch.learners.planner.whitening import Loadings
 
 _DRAWN_NUMBERS = 2**17
-_TINY, _FAR = 1e-30, 1e12
+_TINY = 1e-30
 
 
 def of_regret(search: Search, shares: np.ndarray) -> tuple[Loadings, np.ndarray]:
     return search.loadings, regret_forms(search) * shares[:, None, None]
-
-
-def of_order(search: Search, shares: np.ndarray, top: int | None) -> tuple[Loadings, np.ndarray]:
-    """Of the arms' order over all contexts, or with `top`, of which arms are the best so many."""
-    assert isinstance(search, ListSearch)
-    mean_values = np.tensordot(shares, search.loadings.values, 1)[None].astype(FLOAT)
-    loadings = Loadings(mean_values, search.loadings.coupled)
-    active = search.available.sum(0) > 0
-    utilities = np.where(active, shares @ search.mean, -_FAR)
-    variances = on_differences(loadings.on_outputs(1))[0] + _TINY
-    counted = np.outer(active, active) & ~np.eye(len(active), dtype=bool)
-    if top:
-        inside = np.argsort(np.argsort(-utilities)) < top
-        counted &= inside[:, None] != inside
-    exponents = np.where(counted, -((utilities[:, None] - utilities) ** 2) / (2 * variances), -_FAR)
-    # Only their ratios matter, and the closest pair keeps its weight however sure it gets.
-    return loadings, laplacian((counted * np.exp(exponents - exponents.max()) / variances)[None])
 
 
 def of_reward_model(search: Search, shares: np.ndarray) -> tuple[Loadings, np.ndarray]:

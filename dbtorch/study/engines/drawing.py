@@ -30,7 +30,7 @@ def draw_duels(
     uniform = np.stack(
         [rng.random(len(batch.questions)) for rng in (stream, np.random.default_rng())]
     )
-    chunks, done = [], 0
+    model, chunks, done = model.for_batch(store), [], 0
     for questions, rounds in batch.chunks():
         chunks.append(model.draw(rounds, uniform[:, done : (done := done + len(questions))]))
     drawn = [np.concatenate(part, axis=1) for part in zip(*chunks, strict=True)]

@@ -24,6 +24,7 @@ from dbtorch.learners.planner import sample
 from dbtorch.learners.thompson import SLOW_ARMS
 from dbtorch.study.config import HORIZON, Runtime, first_epoch
 from dbtorch.study.encoding import Encoding, EncodingChanged
+from dbtorch.study.engines.aiming import aimed_at
 from dbtorch.study.engines.confirming import confirmation_for
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.engines.pairing import Confirmation
@@ -327,7 +328,7 @@ class Fitter:
     def for_asking(self, snapshot: Snapshot) -> ModelVersion:
         """The current model, aimed at the study's goal."""
         model = self.current(snapshot)
-        if snapshot.goal.name == "serve" or model.learner is None:
+        if snapshot.goal.name == "serve" or not (model.learner or snapshot.goal.is_order):
             return model
         key = model.version, snapshot.goal, tuple(snapshot.arms.items()), snapshot.encoding
         last_key, aimed = self._aimed
@@ -343,10 +344,9 @@ class Fitter:
     def _aim(self, model: ModelVersion, key: tuple[object, ...]) -> ModelVersion:
         snapshot = self.store.snapshot()
         seen = replace(snapshot, last_answer=snapshot.fit.last_answer)
-        if not model.can_plan:
+        if model.learner and not model.can_plan:
             model = self._linear(model, seen)
-        if model.can_plan:
-            model = model.aimed_at(snapshot.goal, self.typical_rounds(seen))
+        model = aimed_at(model, snapshot.goal, self.typical_rounds(seen))
         self._aimed = key, model
         return model
 

@@ -1,8 +1,6 @@
 """One version of a study's model: what it would ask, and what it would serve."""
 
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit
@@ -13,19 +11,14 @@ from dbtorch.core.duels import Rounds
 from dbtorch.core.locks import Lock
 from dbtorch.core.prediction import Estimates, unknown_sd
 from dbtorch.learners import Learner
-from dbtorch.learners.oracle_learner import OracleLearner, once_per_context
+from dbtorch.learners.oracle_learner import OracleLearner
 from dbtorch.oracles.base import Capabilities, LastLayer, head_of
 from dbtorch.solvers.distributions import draw_indices
 from dbtorch.study.config import StudyConfig
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.leads import drawn_leads
 from dbtorch.study.engines.pairing import Confirmation, learners_table, normalised, with_floor
-from dbtorch.study.goals import Goal
-
-if TYPE_CHECKING:
-    from dbtorch.learners.planner.plans import Plan
-
-LEAST_BATCH = 50
+from dbtorch.study.store.store import Store
 
 
 @dataclass
@@ -38,7 +31,6 @@ class ModelVersion:
     # With its categories' codes. None if it saw no context, or takes contexts as they are stored.
     encoding: Encoding | None = None
     source: Encoding | None = None  # of the contexts that it is given, if not its own
-    plan: "Plan | None" = None  # chooses the pairs in the learner's place, for a goal of its own
     confirmation: Confirmation = field(default_factory=Confirmation)
     answers: int | None = None  # how many it has learned, if that was recorded
     changes: int = 0  # how many changes in the arms its fit allowed for
@@ -49,25 +41,38 @@ class ModelVersion:
         """For uniform numbers [S, B]: the first sides, the second sides, each pair's probability
         and the first side's predicted chance, or NaN. Each is [S, B].
         """
-        assert rounds.available is not None
-        size, count = rounds.available.shape
-        seed, distinct = self.config.seed, self.config.distinct
+        first, second, probability = self._drawn(rounds, uniform)
+        logits = self._predicted(rounds)[np.arange(len(rounds)), first, second]
+        return first, second, probability, expit(logits)
+
+    def for_batch(self, store: Store) -> "ModelVersion":
+        """What one caller should `draw` with, given the duels that are stored by now."""
+        return self
+
+    def _drawn(self, rounds: Rounds, uniform: np.ndarray) -> list[np.ndarray]:
+        size, count = (offered := rounds.mask(0)).shape
         table = np.zeros((size, count, count))
-        if self.learner and (known := self._known(rounds, 1 + distinct)):
+        if self.learner and (known := self._known(rounds, 1 + self.config.distinct)):
             with self.lock:
-                if self.plan is None:
-                    chosen = learners_table(self.learner, known[1], distinct, [seed, self.version])
-                else:
-                    chosen = once_per_context(
-                        partial(self.plan.table, self._layer), known[1]
-                    ).table()
-            table[known[0]] = _resized(chosen, count)
+                table[known[0]] = _resized(self._chosen(known[1]), count)
+        return self._from_tables(table, offered, uniform)
+
+    def _chosen(self, known: Rounds) -> np.ndarray:
+        """Each round's distribution over pairs: [B, K, K]."""
+        assert self.learner is not None
+        seed = [self.config.seed, self.version]
+        return learners_table(self.learner, known, self.config.distinct, seed)
+
+    def _from_tables(
+        self, table: np.ndarray, offered: np.ndarray, uniform: np.ndarray
+    ) -> list[np.ndarray]:
+        """The two sides and each pair's probability, [S, B] each."""
+        size, count = offered.shape
         table = self.confirmation.mixed_into(table)
-        table = with_floor(table, rounds.available, distinct, self.config.floor)
+        table = with_floor(table, offered, self.config.distinct, self.config.floor)
         cells = np.stack([draw_indices(table.reshape(size, -1), numbers) for numbers in uniform])
         first, second = np.divmod(cells, count)
-        drawn = np.arange(size), first, second
-        return first, second, table[drawn], expit(self._predicted(rounds)[drawn])
+        return [first, second, table[np.arange(size), first, second]]
 
     def _predicted(self, rounds: Rounds) -> np.ndarray:
         """Logits [B, K, K], with NaN where the model has no prediction."""
@@ -96,31 +101,9 @@ class ModelVersion:
         is_fitted = isinstance(learner, OracleLearner) and learner.oracle.is_fitted
         return is_fitted and layer is not None and layer.head.is_ordered
 
-    def aimed_at(self, goal: Goal, sample: Rounds) -> "ModelVersion":
-        """The same model, asking what serves the `goal` in questions like the `sample`."""
-        from dbtorch.learners.planner.plans import LearningPlan  # which loads numba
-
-        learner, known = self.learner, self._known(sample, 2)
-        assert isinstance(learner, OracleLearner)
-        if known is None:
-            return self
-        # Batches are often far longer than an epoch, and must not all go to a few pairs.
-        answers = learner.fitted_rounds
-        epoch = max(LEAST_BATCH, answers // 4)
-        left = max((goal.budget or 0) - learner.buffer.end, 0) or 2 * answers
-        with self.lock:
-            plan = LearningPlan.make(
-                self._layer, learner.posterior.scale, known[1], goal.objective(), epoch, left
-            )
-        return replace(self, plan=plan)
-
     def worth(self, rounds: Rounds) -> np.ndarray:
-        """How much each round's best duel would do for the goal: [B]. All 0 with no plan."""
-        worth = np.zeros(len(rounds))
-        if self.plan and (known := self._known(rounds, 2)):
-            with self.lock:
-                worth[known[0]] = self.plan.worth(self._layer, known[1])
-        return worth
+        """How much each round's best duel would do for the goal: [B]. All 0 unless it is aimed."""
+        return np.zeros(len(rounds))
 
     def logits(self, contexts: np.ndarray) -> np.ndarray:
         """Of each known arm beating each: [B, D] -> [B, K, K]."""

@@ -97,12 +97,20 @@ def decided_duels(store: Store) -> Iterator[DecidedDuel]:
         yield DecidedDuel(store.question(row[4:], arms), *row[:4])
 
 
+def _unlearned(store: Store, columns: str, after: int, learned: int) -> Iterator[tuple[Any, ...]]:
+    """The duels numbered beyond `after` that have no answer up to `learned`."""
+    answered = "SELECT 1 FROM answers WHERE duel = duels.number AND number <= ?"
+    return scan(store, columns, _ASKED, f"NOT EXISTS ({answered})", learned, after=after)
+
+
+def unlearned_sides(store: Store, after: int, learned: int) -> list[tuple[int, Name, Name]]:
+    """The number and the two sides of each later duel with no answer up to `learned`."""
+    return list(_unlearned(store, "duels.number, first, second", after, learned))
+
+
 def unlearned_pairs(store: Store, after: int, learned: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """The context [D] and candidates [2, d] of each later duel with no answer up to `learned`."""
-    answered = "SELECT 1 FROM answers WHERE duel = duels.number AND number <= ?"
-    rows = scan(
-        store, "features, actions", _ASKED, f"NOT EXISTS ({answered})", learned, after=after
-    )
+    rows = _unlearned(store, "features, actions", after, learned)
     return [
         (np.frombuffer(context, VECTOR), np.frombuffer(pair, VECTOR).reshape(2, -1))
         for context, pair in rows
