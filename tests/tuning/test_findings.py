@@ -78,8 +78,7 @@ def test_the_page_says_what_the_status_does(tmp_path):
             for one in duels
         )
     goal = study.status()["goal"]
-    study.report(tmp_path / "page.html")
-    page = html.unescape(re.sub("(<[^>]*>)+", " ", (tmp_path / "page.html").read_text()))
+    page = html.unescape(re.sub("(<[^>]*>)+", " ", study.report()))
     assert f"x {goal['best']['x']} yes" in page
     assert f"idle {goal['best']['idle']} not shown to" in page
     assert f"about {0.5 + goal['error']:.0%} of duels" in page
