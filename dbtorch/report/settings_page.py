@@ -12,7 +12,8 @@ from dbtorch.tuning.findings import Findings, WinRateCurve
 from dbtorch.tuning.space import Choice, Range
 
 
-def settings_page(title: str, answers: int, findings: Findings) -> str:
+def settings_page(title: str, answers: int, advice: list[str], findings: Findings) -> str:
+    """`advice` is the status, in sentences."""
     space, effects = findings.model.inputs.space, findings.effects
     best = space.values_at(findings.best)
     rows = [
@@ -26,14 +27,8 @@ def settings_page(title: str, answers: int, findings: Findings) -> str:
         }
         for name, effect in effects.items()
     ]
-    return render(
-        "settings.html",
-        title,
-        answers=answers,
-        rows=sorted(rows, key=lambda row: (not row["matters"], row["rates"][0])),
-        shortfall=findings.shortfall,
-        since_change=findings.model.since_change,
-    )
+    rows.sort(key=lambda row: (not row["matters"], row["rates"][0]))
+    return render("settings.html", title, answers=answers, advice=advice, rows=rows)
 
 
 @paper_style()

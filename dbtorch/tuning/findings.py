@@ -72,10 +72,8 @@ class Findings:
 
     def __init__(self, model: PreferenceModel, answers: SettingAnswers, contexts: np.ndarray):
         self.model, self.contexts, self.best = model, contexts, model.best(contexts)
-        self._duels, clusterings = (
-            model.inputs.observations(answers),
-            (answers.rater, answers.question),
-        )
+        self._duels = model.inputs.observations(answers)
+        clusterings = answers.rater, answers.question
         residuals = Residuals.of(model.process, self._duels)
         self._directions = residuals.directions
         self._clustered = sum(residuals.clustering(each).covariance for each in clusterings)
@@ -84,18 +82,15 @@ class Findings:
 
     def _sampling_covariance(self, points: np.ndarray) -> np.ndarray:
         """[N, N]: of the utilities of `points`, as raters and questions are only a sample."""
-        process, count = self.model.process, len(self.contexts)
-        cross = process.kernel.in_contexts(
-            self.model.inputs.grid(self.contexts, points), process.basis
-        )
+        process, grid = self.model.process, self.model.inputs.grid(self.contexts, points)
+        cross = process.kernel.in_contexts(grid, process.basis)
         loadings, own = cross.mean(0) @ self._directions, cross @ process.weights
         added = loadings @ self._clustered @ loadings.T
-        if count > 1:
+        if (count := len(self.contexts)) > 1:
             # The contexts are a systematic sample of the questions, and those a sample themselves.
             steps, spread = np.diff(own, axis=0), own - own.mean(0)
-            added += (steps.T @ steps / (2 * count) + spread.T @ spread / self._questions) / (
-                count - 1
-            )
+            added += steps.T @ steps / (2 * count * (count - 1))
+            added += spread.T @ spread / (self._questions * (count - 1))
         return added
 
     def _belief(self, process: Process, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -59,10 +59,8 @@ class Peaks:
         regions, log_ratios = Regions(space), np.zeros(REGIONS)
         for rows in np.array_split(np.arange(len(leads)), 1 + len(leads) // _BLOCK):
             inside = np.stack([regions.holding(answers.pairs[rows, side]) for side in (0, 1)], 2)
-            log_ratios += (
-                _log_ratios(inside.swapaxes(0, 1), leads[rows], answers.outcome[rows])
-                @ answers.weight[rows]
-            )
+            each = _log_ratios(inside.swapaxes(0, 1), leads[rows], answers.outcome[rows])
+            log_ratios += each @ answers.weight[rows]
         # The leader can't beat itself.
         log_ratios[regions.holding(leader[None])[0]] = -np.inf
         challengers = regions.centres.copy()
@@ -77,6 +75,7 @@ class Peaks:
 
     def challenger(self, waiting: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """[d], from a likely region. `waiting` [R] counts its duels that have no answer yet."""
+        # Squared ratios favour the likeliest regions, and each open duel counts as a likely loss.
         return rng.choice(self.challengers, p=softmax(2 * (self.log_ratios - waiting / 2)))
 
 

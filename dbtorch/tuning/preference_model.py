@@ -98,13 +98,9 @@ class PreferenceModel:
         points = answers.pairs[sample].reshape(-1, len(space))
         leader = search.leading(lambda some: process.mean(inputs(inputs.usual, some)), points)[0]
         at_leader = process.mean(inputs(answers.contexts, np.tile(leader, (len(duels.sides), 1))))
-        leads = (
-            process.mean(duels.sides.reshape(2 * len(at_leader), -1)).reshape(-1, 2)
-            - at_leader[:, None]
-        )
-        return cls(
-            inputs, process, points, Peaks.weigh(space, leader, answers, leads), since_change
-        )
+        utilities = np.stack([process.mean(duels.sides[:, side]) for side in (0, 1)], 1)
+        peaks = Peaks.weigh(space, leader, answers, utilities - at_leader[:, None])
+        return cls(inputs, process, points, peaks, since_change)
 
     def state(self) -> State:
         kernel, basis, weights, explained = asdict(self.process).values()

@@ -81,8 +81,9 @@ def test_a_new_arm_catches_up_before_the_model_knows_it(path):
     begun(path).refit()
     study = Study.open(path, auto_refit=False)
     study.add_arms("new")
-    study.ask()
-    study._fitter._aiming.join()
+    for _ in range(2):  # it plans in the background, first for the arms that it was opened with
+        study.ask()
+        study._fitter._aiming.join()
     # Uniform pairs would give it one duel in thirty.
     assert np.isin(pairs(study.ask_many(10)), "new").sum() >= 3
 

@@ -45,6 +45,7 @@ def test_pairs_go_where_the_goal_is_in_doubt(path, rng, capsys):
     assert "budget of 1,000 answers is spent" in printed
     assert "Go on: about" in printed
     study.set_goal("top", top=3)
+    teach(study, rng, lambda _: utilities, 200, 3)  # for the duels that confirm it
     goal = study.status()["goal"]
     assert (set(goal["order"]), goal["reached"]) == (set("abc"), True)
     assert goal["error"] < 0.01

@@ -199,6 +199,7 @@ def test_from_the_shell(tmp_path, capsys):
         best = json.loads(command("status s.db --json"))["goal"]["best"]
         assert best["heat"] == pytest.approx(0.5, abs=0.15)
         assert command("recommend s.db").strip() in command("status s.db")
+        assert "Go on: the true best settings would win about" in command("status s.db")
         command("report s.db --out page.html")
     page = (tmp_path / "page.html").read_text()
     assert page.index("<bdi>heat") < page.index("<bdi>tone")

@@ -54,6 +54,14 @@ class OrderDesign:
         ]
         return cls(variances, _on_gaps(stakes), dispersion / (np.mean(slopes, 0) + _TINY))
 
+    @classmethod
+    def of_unknown(cls, active: np.ndarray) -> Self:
+        """Before anything is learned, it gives each of the `active` [K] arms its turn."""
+        return cls.of(np.zeros((1, len(active))), np.eye(len(active)), active, None, 1.0)
+
+    def among_first(self, count: int) -> Self:
+        return type(self)(*(each[:count, :count] for each in vars(self).values()))
+
     def expecting(self, first: np.ndarray, second: np.ndarray) -> Self:
         """Once those duels [n] are answered. By Woodbury's identity, on the U arms in them."""
         arms, sides = np.unique([first, second], return_inverse=True)

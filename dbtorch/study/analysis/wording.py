@@ -74,6 +74,8 @@ def _conclusion(status: Facts) -> list[str]:
         return [reward_sentence(goal)]
     if overall is None:
         best = [f"The best settings so far: {settings(goal['best'])}"] if goal.get("best") else []
+        if count := goal.get("since_change"):
+            best.append(f"Preferences changed, so only the latest {many(count, 'answer')} count.")
         return [] if goal["error"] is None else [*best, f"{action}: {_progress(goal)}."]
     found = _finding(overall, status["stop"]["margin"])
     if goal["name"] == "serve" and "regret" not in goal:
@@ -130,10 +132,13 @@ def _progress(goal: Facts) -> str:
             f"the best arm for each question would win about {0.5 + regret['expected']:.0%} of "
             f"duels against the recommended one, and at most {0.5 + regret['most']:.0%}"
         )
+    if "best" in goal:
+        bound = goal["error_bound"]
+        most = f"at most {0.5 + bound:.0%}" if bound < 0.5 else "far more isn't ruled out yet"
+        share = f"about {0.5 + error:.0%}"
+        return f"the true best settings would win {share} of duels against these, and {most}"
     if error is None or goal["name"] == "serve":
         return "the model hasn't learned of every arm yet"
-    if "best" in goal:
-        return f"the true best settings would win about {0.5 + error:.0%} of duels against these"
     if goal["name"] == "ranking":
         return f"about {error:.1%} of pairs are out of order in {order}"
     return f"the best {goal['top']} are {order}, with a chance of {1 - error:.0%}"

@@ -73,18 +73,14 @@ class OrderingModel(ModelVersion):
     @classmethod
     def of(cls, model: ModelVersion, goal: Goal, sample: Rounds) -> Self:
         active = sample.mask(0)[0]
-        utilities, covariance, dispersion = np.zeros((1, 0)), np.zeros((0, 0)), 1.0
-        if model.can_plan:
-            utilities, covariance, dispersion = _posterior(model, sample.contexts)
-        # An arm that the model doesn't know is like any other, and as unsure as can be.
-        new, spread = len(active) - len(covariance), 1 + (utilities.var() if utilities.size else 0)
-        utilities = np.pad(utilities, [(0, 0), (0, new)])
-        covariance = np.pad(covariance, (0, new)) + np.diag(
-            np.pad([spread] * new, (len(covariance), 0))
-        )
-        design = OrderDesign.of(
-            utilities, covariance, active, goal.top if model.can_plan else None, dispersion
-        )
+        if not model.can_plan:
+            return cls(**vars(model), design=OrderDesign.of_unknown(active))
+        utilities, known, dispersion = _posterior(model, sample.contexts)
+        # An arm that the model doesn't know could be anywhere among the others.
+        covariance = np.eye(len(active)) * (1 + utilities.var())
+        covariance[: len(known), : len(known)] = known
+        utilities = np.pad(utilities, [(0, 0), (0, len(active) - len(known))])
+        design = OrderDesign.of(utilities, covariance, active, goal.top, dispersion)
         return cls(**vars(model), design=design)
 
     def for_batch(self, store: Store) -> Self:
@@ -92,14 +88,15 @@ class OrderingModel(ModelVersion):
         snapshot = store.snapshot()
         duels = queries.unlearned_sides(store, last, snapshot.fit.last_answer)
         places = dict(zip(snapshot.arms, range(len(design.noise)), strict=False))
-        if pairs := [
-            [places[name] for name in sides] for _, *sides in duels if places.keys() >= {*sides}
-        ]:
-            self.stored = _, design = duels[-1][0], design.expecting(*np.transpose(pairs))
+        pairs = [(places.get(first), places.get(second)) for _, first, second in duels]
+        if known := [pair for pair in pairs if None not in pair]:
+            design = design.expecting(*np.array(known).T)
+            self.stored = duels[-1][0], design
         return replace(self, design=design)
 
     def _drawn(self, rounds: Rounds, uniform: np.ndarray) -> list[np.ndarray]:
-        drawn = []
+        # Arms may have been added since the questions were made.
+        drawn, self.design = [], self.design.among_first(rounds.mask(0).shape[1])
         for row, offered in enumerate(rounds.mask(0)):
             table = self.design.table(offered)[None]
             drawn.append(self._from_tables(table, offered[None], uniform[:, [row]]))
@@ -108,7 +105,7 @@ class OrderingModel(ModelVersion):
 
     def worth(self, rounds: Rounds) -> np.ndarray:
         offered, logits = rounds.mask(0), np.nan_to_num(self._predicted(rounds))
-        gains = self.design.gains_at(logits)
+        gains = self.design.among_first(offered.shape[1]).gains_at(logits)
         return np.max(gains * offered[:, None] * offered[:, :, None], (1, 2))
 
 

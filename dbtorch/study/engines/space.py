@@ -9,12 +9,14 @@ import numpy as np
 from dbtorch.data.io.table import Table
 from dbtorch.errors import DbtorchError
 from dbtorch.storage import State
+from dbtorch.study.analysis import wording
+from dbtorch.study.analysis.status import analyse
 from dbtorch.study.config import Runtime, StudyConfig
 from dbtorch.study.engines.base import Engine, Offers, PageOptions, Progress, Row
 from dbtorch.study.engines.drawing import Deliver, store_duels
 from dbtorch.study.engines.space_fitting import SpaceFitter
 from dbtorch.study.evidence.evidence import Evidence
-from dbtorch.study.goals import Goal
+from dbtorch.study.goals import MARGIN, Goal
 from dbtorch.study.io.incoming import Incoming
 from dbtorch.study.io.settings import SIDES, read_duels, setting_cells
 from dbtorch.study.questions import EncodedQuestions, Question, make_questions, plain_context
@@ -93,12 +95,13 @@ class SpaceEngine(Engine):
 
         if options != PageOptions(None, [], [], None, None):
             raise DbtorchError("Those options are for a ranking, and this study tunes settings.")
-        # Only a fit that is due, so that the page has the model that the status had.
-        if (fitter := self.fitter).runtime.waits_for_training:
-            fitter.refit(only_if_due=True)
-        if (findings := fitter.findings(snapshot := self.store.snapshot())) is None:
+        if self.fitter.runtime.waits_for_training and not self.store.snapshot().fit.version:
+            self.fitter.refit()
+        analysis = analyse(self, MARGIN)
+        if (findings := self.fitter.findings(analysis.snapshot)) is None:
             raise DbtorchError("The model hasn't been fitted yet. Refit first.")
-        return settings_page(f"Settings of {self.store.path.name}", snapshot.answers, findings)
+        title, advice = f"Settings of {self.store.path.name}", wording.advice(analysis.status)
+        return settings_page(title, analysis.snapshot.answers, advice, findings)
 
     def policy(self, costs: Mapping[str, float] | None, max_cost: float | None) -> NoReturn:
         raise DbtorchError("A study of settings can't make a policy. Use `best` or `predict`.")
