@@ -85,6 +85,8 @@ def test_a_policy_is_known_in_a_copy_and_in_a_shuffled_export(coins, tmp_path):
     other.import_votes(study.export().sample(frac=1, random_state=0))
     other.rename_arm("1", "one")
     assert_even(other.evaluate(earlier, "0"))
+    copy.rename_arm("1", "2")
+    assert copy.evaluate(earlier, "0").duels > 50
 
 
 def test_a_part_of_a_policys_answers_is_not_scored(coins, path):
@@ -197,7 +199,7 @@ def test_a_noisy_rater_with_a_linear_reward_reaches_the_goal():
         assert 0.1 < goal["error_low"] < truth < goal["error_high"]
     assert goal["reached"]
     assert misordered < 0.05
-    assert reward_error.reward_sentence(goal).startswith("You can stop: the model disagrees")
+    assert reward_error.reward_sentence(goal).startswith("You can stop")
 
 
 def test_a_costly_model_is_judged_by_its_stored_predictions(monkeypatch):

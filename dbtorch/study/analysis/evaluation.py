@@ -1,5 +1,6 @@
 """`Study.evaluate`: a policy's win rate against one arm, on answers that it hadn't seen."""
 
+import math
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -137,7 +138,8 @@ class _Scorer:
 
         That shows on the questions where seeing the answers changed the study's choice.
         """
-        if agreement(plays, own) <= agreement(plays, own[::-1]):
+        by_chance = agreement(plays, own[::-1])
+        if agreement(plays, own) <= by_chance + 1 / math.sqrt(len(plays)):  # which saves the fits
             return 0
         unseen = self._unseen_plays
         follows = agreement(plays, own) - agreement(plays, unseen)

@@ -44,7 +44,7 @@ def held_out_plays(policy: Any, log: Logged, rows: np.ndarray) -> Plays:
     """`policy` is anything that `Study.evaluate` takes."""
     if fitter := _fitter_of(policy):
         return refitted_study_plays(fitter, log, rows)
-    if isinstance(owner := _owner(policy), Policy):
+    if type(owner := _owner(policy)) is Policy:
         return Copies(owner, log).plays(rows)
     return _of_function(policy, log, rows)
 
@@ -64,7 +64,7 @@ def plays_as_given(policy: Any, log: Logged, rows: np.ndarray) -> list[Play]:
     """What it serves, whatever it has seen."""
     if fitter := _fitter_of(policy):
         return study_plays(fitter, log, rows)
-    if isinstance(owner := _owner(policy), Policy) and owner.arms:
+    if type(owner := _owner(policy)) is Policy and owner.arms:
         return _of_arms(owner, log, rows)
     by_duel = {log.answers.duel[row]: log.questions[row] for row in rows}
     plays = {duel: _play(policy, question, log) for duel, question in by_duel.items()}
@@ -118,7 +118,7 @@ class Copies:
         learner, size = self.parts.learner, len(self.log)
         if self.parts.provenance is not None:
             provenance = Provenance(**self.parts.provenance)
-            return provenance.holds(self.log.keys), provenance.answers
+            return provenance.learned(self.log.keys), provenance.answers
         if not self._is_guessed:
             return np.zeros(size, bool), 0
         count = learner.buffer.end if isinstance(learner, OracleLearner) else size
@@ -179,11 +179,10 @@ class Copies:
             return router
         rows = np.random.default_rng(0).permutation(len(self._rows))[:PRICED_CONTEXTS]
         rounds, active = self._duels[rows].rounds(), np.array(list(self.parts.active.values()))
-        own, copys = (
-            qualities(x.estimates(rounds).logits, active) for x in (self.parts[0], learner)
-        )
+        own = qualities(self.parts.learner.estimates(rounds).logits, active)
+        refitted = qualities(learner.estimates(rounds).logits, active)
         spent = np.mean(router.play(own, active) @ router.costs)
-        return Router.within(copys, router.costs, active, max(spent, router.costs[active].min()))
+        return Router.within(refitted, router.costs, active, max(spent, router.costs[active].min()))
 
 
 def refitted_study_plays(fitter: Fitter, log: Logged, rows: np.ndarray) -> Plays:
@@ -251,11 +250,12 @@ def _on_offer(question: Question, arms: Mapping[str, bool]) -> Question:
 def _of_arms(policy: Policy, log: Logged, rows: np.ndarray) -> list[Play]:
     """In batches. The study may have gained or renamed arms since the policy was made."""
     names = [log.present_name(name) for name in policy.arms or ()]
-    active = dict(zip(names, parts_of(policy).active.values() or [True] * len(names), strict=True))
+    active = np.array(list(parts_of(policy).active.values()) or True)
     plays: list[Play] = []
     for some in np.array_split(rows, 1 + len(rows) * len(names) ** 2 // 2**22):
-        questions = [_on_offer(log.questions[row], active) for row in some]
-        offered = np.array([question.offered for question in questions])
+        questions = [log.questions[row] for row in some]
+        offers = (set(question.available) for question in questions)
+        offered = np.array([[name in offer for name in names] for offer in offers]) & active
         # Where none of its arms was on offer, it wants one that wasn't.
         offered[~offered.any(1)] = True
         found = policy.recommend_many([each.context for each in questions], None, offered)
@@ -264,7 +264,11 @@ def _of_arms(policy: Policy, log: Logged, rows: np.ndarray) -> list[Play]:
 
 
 def _shares(names: Sequence[Any], play: np.ndarray) -> Play:
-    return {str(names[place]): float(play[place]) for place in np.flatnonzero(play).tolist()}
+    """Two names may have become one arm."""
+    shares: Play = {}
+    for place in np.flatnonzero(play).tolist():
+        shares[str(names[place])] = shares.get(str(names[place]), 0) + float(play[place])
+    return shares
 
 
 def _play(policy: Any, question: Question, log: Logged) -> Play:

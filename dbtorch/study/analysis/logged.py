@@ -78,7 +78,8 @@ class Logged:
         """Those answers, with the corrections that the study made when the last of them came."""
         outcome, weight = self.outcome, self.weight
         if rows[-1] < len(self) - 1:
-            then = replace(self.snapshot, last_answer=int(self.answers.number[rows[-1]]))
+            last = int(self.answers.number[rows[-1]])
+            then = replace(self.snapshot, answers=int(rows[-1]) + 1, last_answer=last)
             outcome, weight = Evidence.read(self.fitter.store, then).to_learn
         sides = np.array([[self.places(row, arms)[x] for x in self.sides[row]] for row in rows])
         duels = self.rounds(rows, encoding).duels(sides[:, 0], sides[:, 1], outcome[rows])

@@ -8,6 +8,7 @@ import numpy as np
 
 # With these, at most one other answer in 400 is mistaken for a learned one.
 _BITS_EACH, _HASHES, _LEAST_BITS = 16, 4, 2**13
+_BY_CHANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,15 @@ class Provenance:
         """[N] -> [N] bool."""
         bits = np.unpackbits(self.bits)
         return bits[_places(keys, len(bits))].all(0)
+
+    def learned(self, keys: np.ndarray) -> np.ndarray:
+        """`holds` for a whole study's answers, in order, less those that are plainly mistakes."""
+        held = self.holds(keys)
+        if held[: self.answers].all():
+            held[self.answers :] = False
+        elif held.sum() < min(_BY_CHANCE * len(keys), self.answers / 2):
+            held[:] = False
+        return held
 
 
 def _places(keys: np.ndarray, size: int) -> np.ndarray:

@@ -1,8 +1,10 @@
 """How well a study of candidates has learned its reward, on answers that the model hadn't seen."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,17 +13,18 @@ import numpy as np
 from scipy.special import expit
 
 from dbtorch.core.duels import Duels, weights_of
-from dbtorch.learners import OracleLearner
+from dbtorch.learners import Learner, OracleLearner
 from dbtorch.study.analysis.cross_fitting import FOLDS, cross_fitted, folds_of, latest, widening
 from dbtorch.study.analysis.misfit import misfit_score
 from dbtorch.study.analysis.sampling_error import Spread
-from dbtorch.study.engines.fitting import Fitter, problem_of
+from dbtorch.study.engines.fitting import Fitter, UnusableAnswers, problem_of
 from dbtorch.study.evidence.answers import Answers
 from dbtorch.study.store.per_answer import offer_sizes
 from dbtorch.study.store.rows import Snapshot
 
 # These take one solve. Any other model is fitted at most once more for each of its versions.
 QUICK_MODELS = {"linear", "tabular", "quadratic", "kernel", "finite_class"}
+QUICK_PARAMETERS = 2000
 # No more folds are fitted once the scored answers are worth so many typical ones.
 ENOUGH_ANSWERS = 2000
 LEAST_STORED_PREDICTIONS = 100
@@ -50,11 +53,8 @@ class _Scored:
         learned_since = self.lag * self.unsettled * max(1 - 2 * error, 0)
         below, above = np.array([error - low, high - error]) * widening(self.unsettled)
         # Where there is nothing to learn, folds contradict each other, and do worse than a coin.
-        return (
-            error,
-            float(np.clip(error - below - learned_since, 0, 0.5)),
-            min(float(error + above), 1),
-        )
+        low = float(np.clip(error - below - learned_since, 0, 0.5))
+        return error, low, min(float(error + above), 1)
 
     @cached_property
     def has_misfit(self) -> bool:
@@ -104,14 +104,14 @@ def reward_progress(fitter: Fitter, snapshot: Snapshot, margin: float) -> dict[s
 def reward_sentence(goal: Mapping[str, Any]) -> str:
     """For a status's `goal` that has `reward_progress`'s keys."""
     figure = (
-        f"he model disagrees with about {goal['error']:.0%} ({goal['error_low']:.0%} to "
+        f"The model disagrees with about {goal['error']:.0%} ({goal['error_low']:.0%} to "
         f"{goal['error_high']:.0%}) of the answers on typical pairs, going by "
         f"{goal['unseen_answers']:,} that it hadn't seen. That includes the raters' own noise."
     )
     if goal["misfit"]:
-        return f"Try another model: this one misses a pattern in the answers. T{figure}"
-    unsettled = f"More answers could change its order of up to {goal['unsettled']:.0%} of pairs."
-    return f"{'You can stop' if goal['reached'] else 'Go on'}: t{figure} {unsettled}"
+        return f"Try another model: this one misses a pattern in the answers. {figure}"
+    advice = "You can stop" if goal["reached"] else "Go on"
+    return f"{advice}: more answers could reorder up to {goal['unsettled']:.0%} of pairs. {figure}"
 
 
 def _scored(fitter: Fitter, snapshot: Snapshot) -> _Scored | None:
@@ -127,26 +127,42 @@ def _scored(fitter: Fitter, snapshot: Snapshot) -> _Scored | None:
     weights *= weights_of(duels) * (answers.votes.outcome != 0.5) * latest(len(duels), window)
     weights *= (duels.first != duels.second).any(1)
 
-    fresh, is_quick = partial(fitter.stand_in, encoding, 0), True  # which `predict` uses too
-    if isinstance(own, OracleLearner):
-        fresh = partial(fitter.fresh, problem_of(encoding, 0))
-        is_quick = fitter.store.config.learner["model"]["name"] in QUICK_MODELS
     chances, lag = np.where(weights > 0, _stored_predictions(answers, window), np.nan), 1 / 2
-    if is_quick or np.isfinite(chances).sum() < LEAST_STORED_PREDICTIONS:
-        chances[:], lag = np.nan, 1 / FOLDS
+    if _is_quick(fitter, own) or np.isfinite(chances).sum() < LEAST_STORED_PREDICTIONS:
         learned = int(np.sum(answers.number <= snapshot.fit.last_answer))
-        for rows, learner in cross_fitted(
-            fresh, duels[:learned], folds_of(answers)[:learned], window
-        ):
-            chances[rows] = expit(learner.estimates(duels[rows].rounds()).logits[:, 0, 1])
-            done = weights[np.isfinite(chances)]
-            if not is_quick or done.sum() ** 2 > ENOUGH_ANSWERS * (done @ done):
-                break
+        # A learner with no oracle is judged by a linear one, which is what `predict` gives.
+        fresh = partial(fitter.stand_in, encoding, 0)
+        if isinstance(own, OracleLearner):
+            fresh = partial(fitter.fresh, problem_of(encoding, 0))
+        folds = cross_fitted(fresh, duels[:learned], folds_of(answers)[:learned], window)
+        most = FOLDS if _is_quick(fitter, own) else 1
+        with suppress(UnusableAnswers):
+            chances, lag = _held_out(islice(folds, most), duels, weights), 1 / FOLDS
     if not len(rows := np.flatnonzero(np.isfinite(chances) & (weights > 0))):
         return None
     shares = weights[rows] / weights[rows].sum()
     unsettled = _unsettled(fitter, snapshot)
     return _Scored(answers.take(rows), duels[rows], chances[rows], shares, unsettled, lag)
+
+
+def _is_quick(fitter: Fitter, learner: Learner) -> bool:
+    if not isinstance(learner, OracleLearner):
+        return True
+    is_solved = fitter.store.config.learner["model"]["name"] in QUICK_MODELS
+    return is_solved and learner.oracle.parameter_count() <= QUICK_PARAMETERS
+
+
+def _held_out(
+    folds: Iterable[tuple[np.ndarray, Learner]], duels: Duels, weights: np.ndarray
+) -> np.ndarray:
+    """The first side's chances [N], for as many `folds` as it takes. The rest are NaN."""
+    chances = np.full(len(duels), np.nan)
+    for rows, learner in folds:
+        chances[rows] = expit(learner.estimates(duels[rows].rounds()).logits[:, 0, 1])
+        done = weights[np.isfinite(chances)]
+        if done.sum() ** 2 > ENOUGH_ANSWERS * (done @ done):
+            break
+    return chances
 
 
 def _stored_predictions(answers: Answers, window: int | None) -> np.ndarray:
