@@ -232,9 +232,9 @@ def one_arm(voters: Voters, seed: int) -> dict[str, Result]:
         return {"an arm": voters.result(study, "1"), "an arm, weights alone": plain}
 
 
-def after_a_change(seed: int) -> dict[str, Result]:
+def after_a_change(seed: int, **options: Any) -> dict[str, Result]:
     before, after = (
-        Voters(topics(np.array([[0, lead, 0]])), 600, options={"window": 600}) for lead in (1, -1)
+        Voters(topics(np.array([[0, lead, 0]])), 600, options=options) for lead in (1, -1)
     )
     with before.study(seed) as study:
         after.teach(study, np.random.default_rng([seed, 5]), 600)
@@ -271,7 +271,8 @@ FIXED: dict[str, Scenario] = {
     "a judge who likes the first": lambda s: one_arm(
         Voters(_by_topic(s, 1), side=1.5, options={"control": "side"}), s
     ),
-    "a change, and a `window`": after_a_change,
+    "an arm changes": after_a_change,
+    "an arm changes, with a `window`": partial(after_a_change, window=600),
 }
 
 

@@ -9,7 +9,7 @@ from dbtorch import DbtorchError, DbtorchWarning, Study
 
 def test_even_pairs_give_the_plain_win_rate_and_wilsons_interval(path):
     study = Study.create(path, ["a", "b"])
-    study.tell_many((d.id, "ab"[row >= 70]) for row, d in enumerate(study.ask_many(100)))
+    study.tell_many((d.id, "ab"[row % 10 >= 7]) for row, d in enumerate(study.ask_many(100)))
     wilson = binomtest(70, 100).proportion_ci(method="wilson")
     for policy in ("a", {"a": 1, "b": 0}, lambda context: "a", study.recommend, study):
         estimate = study.evaluate(policy, against="b", doubly_robust=False)
@@ -72,11 +72,13 @@ def test_a_policy_that_seldom_differs_from_the_arm_is_near_a_half(path):
     assert (estimate.low, estimate.high) == pytest.approx((0.45, 0.55))
 
 
-def test_only_the_window_counts(path):
-    study = Study.create(path, ["a", "b"], window=100)
-    for winner in "ab":
-        study.tell_many((duel.id, winner) for duel in study.ask_many(100))
-    assert study.evaluate("a", "b").high < 0.05
+@pytest.mark.parametrize("window", [200, None])
+def test_answers_outside_the_window_or_before_a_change_are_left_out(path, window):
+    study, rng = Study.create(path, ["a", "b"], window=window), np.random.default_rng(0)
+    for chance in (0.9, 0.1):
+        study.tell_many((d.id, "a" if rng.random() < chance else "b") for d in study.ask_many(200))
+    estimate = study.evaluate("a", "b")
+    assert estimate.low < 0.1 < estimate.high < 0.25
 
 
 def test_controls_apply(path):
@@ -86,7 +88,8 @@ def test_controls_apply(path):
         longer = "a" if rng.random() < 0.85 else "b"
         winner = longer if rng.random() < 0.9 else "ab".replace(longer, "")
         study.tell(duel.id, winner, lengths=(30, 10) if duel.first == longer else (10, 30))
-    assert study.evaluate("a", "b").win_rate == pytest.approx(0.5, abs=0.1)
+    estimate = study.evaluate("a", "b")
+    assert 0.3 < estimate.low < 0.5 < estimate.high < 0.7
 
 
 def test_only_questions_that_offered_the_arms_count(path):

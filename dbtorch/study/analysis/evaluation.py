@@ -57,7 +57,7 @@ def evaluate(fitter: Fitter, policy: Any, against: str, doubly_robust: bool) -> 
         raise DbtorchError(
             f"The policy chose {name!r}, which no answered duel offered. {suggest(name, known)}"
         )
-    rows = _offering(log, rows, lacking)
+    rows = _since_any_change(log, _offering(log, rows, lacking), plays, against)
     scorer, kept = _Scorer(log, rows, against, doubly_robust), [plays[row] for row in rows]
     if not found.is_learned:
         return scorer.of_unknown_origin(kept)
@@ -82,6 +82,16 @@ def _offering(log: Logged, rows: np.ndarray, names: set[str]) -> np.ndarray:
     if lost := len(np.setdiff1d(log.answers.duel[rows], log.answers.duel[kept])):
         warn(f"Left out {lost:,} duels that didn't offer all of {sorted(names)}.")
     return kept
+
+
+def _since_any_change(
+    log: Logged, rows: np.ndarray, plays: dict[int, Play], against: str
+) -> np.ndarray:
+    """The rows after the last outdated duel of the policy's choice against the arm."""
+    for row in rows[log.is_outdated[rows]][::-1]:
+        if against in log.sides[row] and plays[row].keys() & set(log.sides[row]) - {against}:
+            return rows[rows > row] if row < rows[-1] else rows[-1:]
+    return rows
 
 
 class _Scorer:

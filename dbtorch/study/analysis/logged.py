@@ -13,7 +13,7 @@ from dbtorch.study.analysis.cross_fitting import folds_of
 from dbtorch.study.encoding import Encoding
 from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.evidence.answers import Answers
-from dbtorch.study.evidence.evidence import Evidence
+from dbtorch.study.evidence.evidence import FORGOTTEN, Evidence
 from dbtorch.study.questions import EncodedQuestions, Question
 from dbtorch.study.store import per_answer, queries
 from dbtorch.study.store.rows import Snapshot
@@ -25,9 +25,7 @@ class Logged:
 
     fitter: Fitter
     snapshot: Snapshot
-    answers: Answers
-    outcome: np.ndarray  # [N], with the study's corrections, as is the weight
-    weight: np.ndarray
+    evidence: Evidence
     questions: Sequence[Question]
     sides: np.ndarray  # [N, 2]: the first's and the second's name, as texts
     keys: np.ndarray  # [N], for a policy's provenance
@@ -43,10 +41,26 @@ class Logged:
                 break
         sides = np.array([[str(each.first), str(each.second)] for each in entries], object)
         questions = [entry.question for entry in entries]
-        return cls(fitter, snapshot, evidence.answers, *evidence.to_learn, questions, sides, keys)
+        return cls(fitter, snapshot, evidence, questions, sides, keys)
 
     def __len__(self) -> int:
         return len(self.questions)
+
+    @property
+    def answers(self) -> Answers:
+        return self.evidence.answers
+
+    @property
+    def is_outdated(self) -> np.ndarray:
+        """[N]: whether an arm has changed since."""
+        return self.evidence.to_learn[1] <= FORGOTTEN
+
+    @property
+    def bias_errors(self) -> np.ndarray:
+        """What a standard error in each control's effect adds to each answer's logit: [N, C]."""
+        errors = np.zeros((len(self), self.evidence._bias_errors.shape[1]))
+        errors[self.evidence._recent] = self.evidence._bias_errors
+        return errors
 
     @cached_property
     def folds(self) -> np.ndarray:
@@ -76,11 +90,12 @@ class Logged:
 
     def duels(self, rows: np.ndarray, encoding: Encoding, arms: Mapping[str, int]) -> Duels:
         """Those answers, with the corrections that the study made when the last of them came."""
-        outcome, weight = self.outcome, self.weight
+        evidence = self.evidence
         if rows[-1] < len(self) - 1:
             last = int(self.answers.number[rows[-1]])
             then = replace(self.snapshot, answers=int(rows[-1]) + 1, last_answer=last)
-            outcome, weight = Evidence.read(self.fitter.store, then).to_learn
+            evidence = Evidence.read(self.fitter.store, then)
+        outcome, weight = evidence.to_learn
         sides = np.array([[self.places(row, arms)[x] for x in self.sides[row]] for row in rows])
         duels = self.rounds(rows, encoding).duels(sides[:, 0], sides[:, 1], outcome[rows])
         return replace(duels, weight=None if (weight[rows] == 1).all() else weight[rows])

@@ -16,6 +16,7 @@ from dbtorch.study.analysis.cross_fitting import cross_fitted, folds_of, widenin
 from dbtorch.study.analysis.sampling_error import Spread, margin_of_mean
 from dbtorch.study.engines.fitting import Fitter, problem_of
 from dbtorch.study.evidence.answers import Answers
+from dbtorch.study.evidence.evidence import FORGOTTEN
 from dbtorch.study.store import queries
 from dbtorch.study.store.rows import Snapshot
 
@@ -150,7 +151,7 @@ def _shares_of_pairs(answers: Answers, trust: np.ndarray, active: np.ndarray) ->
     frequency = np.bincount(pair, is_logged)[pair] / max(is_logged.sum(), 1)
     weights = trust / np.where(is_logged, frequency, 2 * answers.probability)
     counts = (first != second) & active[first] & active[second]
-    return counts * weights / np.bincount(pair, weights)[pair]
+    return (counts & (trust > FORGOTTEN)) * weights / np.bincount(pair, weights)[pair]
 
 
 def _thinned(budgets: np.ndarray) -> np.ndarray:

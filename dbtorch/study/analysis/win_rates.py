@@ -49,19 +49,28 @@ class Matchups:
 
     def __init__(self, log: Logged, rows: np.ndarray, against: str) -> None:
         self.against, self.answers = against, log.answers.take(rows)
-        is_against, outcome = log.sides[rows] == against, log.outcome[rows]
+        outcome, weight = (each[rows] for each in log.evidence.to_learn)
+        is_against, is_outdated = log.sides[rows] == against, log.is_outdated[rows]
         self.rivals = np.where(is_against[:, 0], *log.sides[rows].T[::-1])
         self.wins = np.where(is_against[:, 0], 1 - outcome, outcome)
+        # A win's chance moves by at most a quarter of its logit.
+        self.bias_errors = np.where(is_against[:, :1], -1, 1) * log.bias_errors[rows] / 4
         # The two orders of a pair are equally likely.
-        self.inverse_chance = (is_against.sum(1) == 1) / (2 * self.answers.probability)
+        self.inverse_chance = ((is_against.sum(1) == 1) & ~is_outdated) / (
+            2 * self.answers.probability
+        )
         # A duel counts once, however many answer it, and less if the study discounts its answers.
         self.duel = duel = np.unique(self.answers.duel, return_inverse=True)[1]
-        weight, given = log.weight[rows], self.answers.votes.weight
+        given = self.answers.votes.weight
+        weight = np.where(is_outdated, given, weight)  # its question is still one of the sample
         totals = np.bincount(duel, weight)
         self.share_of_duel = weight / totals[duel]
         trust = np.minimum(totals * np.bincount(duel) / np.bincount(duel, given), 1)
-        self.trust = trust[duel]
-        self.shares = self.share_of_duel * self.trust / trust.sum()  # sum to 1
+        self.shares = self.share_of_duel * trust[duel] / trust.sum()  # sum to 1
+
+    def margin_of_controls(self, coefficients: np.ndarray) -> float:
+        """The wins were corrected by estimated effects, whose errors don't average out."""
+        return Z_95 * float(np.linalg.norm(coefficients @ self.bias_errors))
 
     def capped(self, ratios: np.ndarray, mean: float) -> np.ndarray:
         """Importance weights [N], capped at sqrt(N) times their `mean` (Ionides, 2008)."""
@@ -130,7 +139,8 @@ class Comparison:
         low, high = Spread.of(coefficients, matchups.wins, matchups.answers).wilson(rate)
         reaches = differs * np.array([rate - covered * low, 1 - covered * (1 - high) - rate])
         of_differs = margin_of_mean(matchups.shares, self._differing, matchups.answers)
-        below, above = np.hypot(reaches, of_differs * (rate - 0.5))
+        of_controls = differs * matchups.margin_of_controls(coefficients)
+        below, above = np.hypot(reaches, math.hypot(of_differs * (rate - 0.5), of_controls))
         return _estimate(0.5 + differs * (rate - 0.5), below, above, duels, effective)
 
     def doubly_robust(self, chances: Sequence[Play]) -> Estimate:
@@ -161,6 +171,7 @@ class Comparison:
                 np.average(noises, weights=whole**2)
             ),
             margin_of_mean(matchups.shares, served, matchups.answers),
+            matchups.margin_of_controls(whole),
             Z_95 * max(differs * (1 - covered) * MODEL_ERROR, abs(carried * bias) / 2),
         )
         rate = matchups.shares @ served + coefficients @ errors
