@@ -9,11 +9,11 @@ import warnings
 from pathlib import Path
 
 from regret import print_tables, table_parser
-from voters import verdicts
+from voters import imported, logs, unseen, verdicts
 
 import dbtorch
 
-TABLES = (*verdicts.TABLES,)
+TABLES = (*verdicts.TABLES, *imported.TABLES, *logs.TABLES, *unseen.TABLES)
 
 
 def main() -> None:

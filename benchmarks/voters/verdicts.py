@@ -2,13 +2,18 @@
 
 import argparse
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from dbtorch import Study
+from dbtorch.ranking.analysis import rank_fit
+from dbtorch.ranking.ratings import on_elo_scale
+from dbtorch.stats.bradley_terry import fit_utilities
+from dbtorch.study.analysis.status import analyse
+from dbtorch.study.study import engine_of
 
 from .crowds import (
     ByNumbers,
@@ -19,6 +24,7 @@ from .crowds import (
     Rng,
     Tastes,
     Voters,
+    gaps,
     leading,
     looks,
     study_of,
@@ -54,6 +60,8 @@ def linear(rng: Rng) -> Voters:
 # Each with the most answers that it gets.
 MISFITS: dict[str, tuple[Maker, int]] = {
     "coin flips": (lambda _: Voters(np.zeros(2)), 2000),
+    "coin flips, ten times as many": (lambda _: Voters(np.zeros(2)), 20_000),
+    "Bradley-Terry voters, 8 arms": (lambda rng: Voters(leading(8, 0.5, rng)), 3000),
     "coin flips, 30 arms": (lambda _: Voters(np.zeros(30)), 3000),
     "two arms, each best in one of two topics": (lambda _: ByTopic(1.5 * np.eye(2)), 2000),
     "the same, with the topic in a text": (lambda _: ByTopic(1.5 * np.eye(2), in_text=True), 1000),
@@ -146,11 +154,23 @@ def served_regret(study: Study, voters: Voters) -> float:
     return float(np.vecdot(expit(logits), plays[:, None]).max(1).mean() - 0.5)
 
 
+def covered(study: Study, truth: np.ndarray) -> list[bool]:
+    """Whether each interval of the report holds the true rating. Empty if no ratings are true."""
+    utilities = fit_utilities(1e6 * truth, np.full(truth.shape, 1e6))
+    if np.abs(expit(gaps(utilities)) - truth).max() > 0.02:
+        return []
+    standings = analyse(engine_of(study), MARGIN).evidence.overall
+    ratings = dict(zip(standings.names, on_elo_scale(utilities), strict=True))
+    found = rank_fit(standings.fit, standings.covariates).ratings
+    return [each.low <= ratings[each.arm] <= each.high for each in found]
+
+
 class Outcome(NamedTuple):
     was_wrong: bool  # at any look
     changed: bool  # was a change ever reported
     stopped_at: int | None
     last: dict[str, Any]
+    covered: list[bool]
 
 
 def outcome_of(make: Maker, most: int, seed: int) -> Outcome:
@@ -164,18 +184,28 @@ def outcome_of(make: Maker, most: int, seed: int) -> Outcome:
                 stopped_at = status["answers"]
                 if "regret" in status["goal"]:
                     wrong |= served_regret(study, voters) > MARGIN
-    return Outcome(wrong, changed, stopped_at, status)
+        return Outcome(wrong, changed, stopped_at, status, covered(study, truth))
+
+
+def summary(found: Sequence[Outcome]) -> list[str]:
+    wrong, changed, stops, last, covers = zip(*found, strict=True)
+    verdicts = Counter(status["overall"]["verdict"] for status in last).most_common()
+    held = [each for some in covers for each in some]
+    return [
+        *map(str, (sum(wrong), sum(changed), len(stops) - stops.count(None))),
+        ", ".join(f"{verdict} {count}" for verdict, count in verdicts),
+        f"{np.mean(held):.0%}" if held else "",
+    ]
+
+
+HEADINGS = ["a false claim", "a false change", "could stop", "last verdict", "intervals cover"]
 
 
 def misfits(options: argparse.Namespace) -> Rows:
-    yield ["voters", "answers", "a false claim", "a false change", "may stop", "last verdicts"]
+    yield ["voters", "answers", *HEADINGS]
     for name, (make, most) in MISFITS.items():
         found = [outcome_of(make, most, seed) for seed in range(options.seeds)]
-        wrong, changed, stops, last = zip(*found, strict=True)
-        verdicts = Counter(status["overall"]["verdict"] for status in last).most_common()
-        counts = sum(wrong), sum(changed), len(stops) - stops.count(None)
-        listed = ", ".join(f"{verdict} {count}" for verdict, count in verdicts)
-        yield [name, f"{most:,}", *map(str, counts), listed]
+        yield [name, f"{most:,}", *summary(found)]
 
 
 def first_verdict(make: Maker, seed: int, most: int = 12_000) -> tuple[int, bool]:

@@ -94,10 +94,10 @@ def test_goals_that_cannot_work_are_refused(path, tmp_path):
 
 
 @pytest.mark.parametrize(("window", "served"), [(None, "a"), (200, "b")])
-def test_a_window_lets_go_of_an_arm_before_a_change_is_clear(path, rng, window, served):
+def test_a_window_lets_go_of_an_arm_before_a_change_is_clear(path, window, served):
     study = Study.create(path, ["a", "b"], window=window)
-    teach(study, rng, lambda _: {"a": 0.3, "b": 0}, 250, 4)
-    teach(study, rng, lambda _: {"a": 0, "b": 0.25}, 50, 4)
+    winners = [*"aaaaaaaaaaabbbbbbbbb" * 50, *"aaaaaaaaabbbbbbbbbbb" * 10]
+    study.tell_many((duel.id, arm) for duel, arm in zip(study.ask_many(1200), winners, strict=True))
     assert Study.open(path).recommend()[served] == 1
 
 

@@ -77,7 +77,8 @@ def _conclusion(status: Facts) -> list[str]:
         if count := goal.get("since_change"):
             best.append(f"Preferences changed, so only the latest {many(count, 'answer')} count.")
         return [] if goal["error"] is None else [*best, f"{action}: {_progress(goal)}."]
-    found = _finding(overall, status["stop"]["margin"])
+    differing = "topic" if status["topics"] else "question"
+    found = _finding(overall, status["stop"]["margin"], differing)
     if goal["name"] == "serve" and "regret" not in goal:
         return [f"{action}: {found}."]
     lines = [f"{action}: {_progress(goal)}."]
@@ -85,8 +86,8 @@ def _conclusion(status: Facts) -> list[str]:
         lines.append(f"As one choice for all questions, {found}.")
     elif overall["verdict"] == "cycle":
         lines.append(f"No order fits: {found}.")
-    if overall["varies"] and overall["verdict"] != "depends":
-        lines.append("The best arm differs between questions, and `recommend` chooses for each.")
+    if overall["varies"]:
+        lines.append(f"`recommend` chooses for each {differing}, since the best arm differs.")
     return lines
 
 
@@ -94,7 +95,7 @@ def _names(arms: Sequence[str]) -> str:
     return ", ".join(arms[:5]) + (f" and {len(arms) - 5} more" if arms[5:] else "")
 
 
-def _finding(found: Facts, margin: float) -> str:
+def _finding(found: Facts, margin: float, differing: str) -> str:
     leaders = found["leaders"]
     match found["verdict"]:
         case "best":
@@ -102,9 +103,8 @@ def _finding(found: Facts, margin: float) -> str:
         case "equivalent":
             return f"{_names(leaders)} are equivalent, to within {margin:.1%} of win rate"
         case "depends":
-            return (
-                "there is no winner: it depends on the question, and `recommend` chooses for each"
-            )
+            return f"there is no winner so far: it depends on the {differing}"
+
         case "cycle":
             circle = " beats ".join([*leaders, leaders[0]])
             return f"no arm is best, since {circle}. Serve a mix, in parts per 100: {_parts(found)}"

@@ -9,6 +9,7 @@ import pandas as pd
 from dbtorch.data.votes.log import Votes
 from dbtorch.ranking.covariates import BLANK, contrast
 from dbtorch.study.evidence.groups import QuestionGroups
+from dbtorch.study.evidence.regions import peer_groups
 from dbtorch.study.store import queries
 from dbtorch.study.store.rows import RatedAnswer, Snapshot
 from dbtorch.study.store.store import Store
@@ -29,6 +30,7 @@ class Answers:
     topics: list[dict[str, object]]  # {column: value}; one empty dict if there are no categories
     region: np.ndarray  # [N] codes: a topic, or a part of one whose contexts are alike
     regions_are_contexts: bool  # whether a region's contexts are all the same
+    peers: np.ndarray  # [N] codes, within which raters can be compared
     offer: np.ndarray  # [N], into `offers`
     offers: np.ndarray  # [U, K] bool: the arms that a pair was drawn from
     probability: np.ndarray  # [N]: of the ordered pair; NaN if a log gave none
@@ -74,6 +76,7 @@ class Answers:
             groups.topics,
             groups.region[place],
             groups.regions_are_contexts,
+            peer_groups(groups.region[place], rater, groups.points[place]),
             groups.offer[place],
             groups.offers,
             numbers("probability"),

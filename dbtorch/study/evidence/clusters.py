@@ -10,6 +10,8 @@ from dbtorch.data.io.table import joint_codes
 
 # The prior on a correlation is worth so many pairs of answers.
 PRIOR_PAIRS = 5
+# A few clusters may agree by luck, so a correlation is raised by this much of its standard error.
+ALLOWANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,6 @@ class Clustering:
 
     codes: np.ndarray  # [N]
     correlation: float  # of two answers in one cluster and cell
-    evidence: float = 0.0  # for a correlation above 0, in standard errors
 
     @classmethod
     def of(
@@ -61,11 +62,11 @@ class Clustering:
         pairs = rows @ (rows - 1) / 2
         measured = np.clip(excess / slope, 0, 1)
         correlation = (pairs * measured + PRIOR_PAIRS * prior) / (pairs + PRIOR_PAIRS)
-        return cls(codes, float(correlation), float(excess / noise))
+        return cls(codes, float(min(correlation + ALLOWANCE * noise / slope, 1)))
 
     def take(self, rows: np.ndarray) -> Self:
         codes = self.codes[rows]
-        return type(self)(codes, self.correlation * (len(np.unique(codes)) > 1), self.evidence)
+        return type(self)(codes, self.correlation * (len(np.unique(codes)) > 1))
 
 
 class Variances(NamedTuple):

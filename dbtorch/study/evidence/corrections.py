@@ -23,7 +23,7 @@ def covariates_of(answers: Answers, control: Collection[str]) -> Covariates:
     found = Covariates(
         clusters,
         {name: values for name, values in known.items() if values.any()},
-        topic=answers.region,
+        topic=answers.peers,
         prompt=clusters.get("prompt"),
         equal_say=clusters.get("rater") if len(answers.votes.arms) > 1 else None,
     )

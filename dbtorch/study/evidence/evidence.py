@@ -19,8 +19,8 @@ from dbtorch.study.evidence.answers import Answers
 from dbtorch.study.evidence.changes import Change, find_changes
 from dbtorch.study.evidence.clusters import Clustering
 from dbtorch.study.evidence.corrections import covariates_of, with_raters
-from dbtorch.study.evidence.groups import MOST_TOPICS
 from dbtorch.study.evidence.head_to_head import HeadToHead
+from dbtorch.study.evidence.regions import MOST_TOPICS
 from dbtorch.study.evidence.selection import selection_of
 from dbtorch.study.evidence.standings import Standings
 from dbtorch.study.store.rows import Snapshot
@@ -203,5 +203,5 @@ def _clusterings(answers: Answers) -> list[Clustering]:
     pair, gains, weight = answers.pairs()[1], answers.gains(), answers.votes.weight
     return [
         Clustering.of(answers.question, gains, weight, joint_codes([pair, answers.topic])),
-        Clustering.of(answers.person, gains, weight, joint_codes([pair, answers.region]), prior=0),
+        Clustering.of(answers.person, gains, weight, joint_codes([pair, answers.peers]), prior=0),
     ]

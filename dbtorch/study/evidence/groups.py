@@ -12,23 +12,18 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import scipy  # whose packages load on first use
 
 from dbtorch.core.names import keyword
 from dbtorch.data.columns import ITEM_COLUMNS, is_named_as_text
 from dbtorch.data.io.table import joint_codes
 from dbtorch.study.encoding import Encoding, as_columns
+from dbtorch.study.evidence.regions import MOST_TOPICS, points_of, regions_of, row_codes
 from dbtorch.study.store import queries
 from dbtorch.study.store.rows import AskedQuestion, Snapshot, vectors_in
 from dbtorch.study.store.store import Store
 
 # Whole numbers with so few values, such as a flag or a one-hot vector, are categories too.
 MOST_LEVELS = 10
-# Rarer topics than the commonest so many make one region together.
-MOST_TOPICS = 64
-MOST_REGIONS = 16
-ANSWERS_IN_A_REGION = 25
-_CLUSTERED_QUESTIONS = 2000
 _ITEMS = frozenset(map(keyword, ITEM_COLUMNS))
 
 
@@ -39,6 +34,7 @@ class QuestionGroups:
     prompt: np.ndarray  # [Q] codes, or -1 where nothing tells what was asked
     topic: np.ndarray
     topics: list[dict[str, Any]]
+    points: np.ndarray  # [Q, d]: the columns that aren't categories
     region: np.ndarray
     regions_are_contexts: bool
     offer: np.ndarray
@@ -62,7 +58,7 @@ class QuestionGroups:
         ]
         others = [name for name, part in parts.items() if name not in categories and part.size]
         blank = np.zeros(len(rows), np.intp)
-        topic = joint_codes([blank, *(_row_codes(parts[name]) for name in categories)])
+        topic = joint_codes([blank, *(row_codes(parts[name]) for name in categories)])
         examples = rows.context[np.unique(topic, return_index=True)[1]]
         topics = [_cells(context, encoding, categories) for context in examples]
 
@@ -78,12 +74,12 @@ class QuestionGroups:
         )
         # A topic's only prompt is all that there is to know, and so no sample.
         prompt[pd.Series(prompt).groupby(topic).transform("nunique") == 1] = -1
-        measured = [parts[name] for name in others if encoding.columns[name].kind != "category"]
-        region = _regions(topic, np.bincount(topic[place]), measured)
+        points = points_of({name: parts[name] for name in others}, encoding, len(rows))
+        region = regions_of(topic, np.bincount(topic[place]), points)
         is_fixed = all((parts[name] == parts[name][:1]).all() for name in others)
         is_exact = is_fixed and not encoding.tokenizer and len(topics) <= MOST_TOPICS
         offers = _offers(rows.offered, snapshot)
-        return cls(prompt, topic, topics, region, is_exact, *offers), place
+        return cls(prompt, topic, topics, points, region, is_exact, *offers), place
 
 
 def _first_known(*clues: np.ndarray) -> np.ndarray:
@@ -94,18 +90,13 @@ def _first_known(*clues: np.ndarray) -> np.ndarray:
     return codes
 
 
-def _row_codes(part: np.ndarray) -> np.ndarray:
-    """[Q, dim] -> [Q] codes, which are equal for equal rows."""
-    return pd.factorize(np.array([row.tobytes() for row in part], object))[0]
-
-
 def _names_a_prompt(name: str, encoding: Encoding) -> bool:
     return encoding.columns[name].kind == "text" or keyword(name) in _ITEMS - {"task"}
 
 
 def _is_category(kind: str, part: np.ndarray) -> bool:
     if kind in ("number", "vector") and (part == part.round()).all():
-        return bool(_row_codes(part).max(initial=0) < MOST_LEVELS)
+        return bool(row_codes(part).max(initial=0) < MOST_LEVELS)
     return kind == "category"
 
 
@@ -152,26 +143,6 @@ def _finest_first(rows: Sequence[dict[str, Any]], place: np.ndarray) -> list[np.
 
 def _as_text(cell: Any) -> str | None:
     return None if cell in (None, "") else str(cell)
-
-
-def _regions(topic: np.ndarray, sizes: np.ndarray, parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Each topic, of these `sizes` [T], split by k-means on the other columns' numbers [Q, dim]."""
-    topic = np.argsort(np.argsort(-sizes, kind="stable")).clip(max=MOST_TOPICS)[topic]
-    most = min(MOST_REGIONS, sizes.sum() // ANSWERS_IN_A_REGION) // (topic.max(initial=0) + 1)
-    if most < 2 or not parts:
-        return topic
-    points = np.hstack([_standardised(part) for part in parts])
-    sample = points[np.random.default_rng(0).permutation(len(points))[:_CLUSTERED_QUESTIONS]]
-    starts = sample[np.unique(_row_codes(sample), return_index=True)[1][:most]]
-    centres = scipy.cluster.vq.kmeans(sample, starts, thresh=1e-3)[0]
-    return joint_codes([topic, scipy.cluster.vq.vq(points, centres)[0]])
-
-
-def _standardised(part: np.ndarray) -> np.ndarray:
-    """With outliers clipped, and a total variance of 1, so that each column counts the same."""
-    low, high = np.quantile(part[:: 1 + len(part) // _CLUSTERED_QUESTIONS], [0.01, 0.99], 0)
-    scaled = ((part.clip(low, high) - low) / np.where(high > low, high - low, 1)).astype(np.float32)
-    return scaled / max(np.sqrt(scaled.var(0).sum()), 1e-9)
 
 
 def _offers(offered: pd.Series, snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray]:
