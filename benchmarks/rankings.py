@@ -99,7 +99,7 @@ def llmfao(options: argparse.Namespace) -> Rows:
 
 
 def scale(options: argparse.Namespace) -> Rows:
-    yield ["a million votes, 300 arms, 10,000 raters", "seconds", "peak GB so far"]
+    yield ["a million votes, 300 arms, 10,000 raters", "CPU seconds", "peak GB so far"]
     rng = np.random.default_rng(0)
     reliabilities = rng.choice([1, 0, -1], 10_000, p=[0.85, 0.1, 0.05])
     everything = {"cluster": "prompt_id,rater", "control": CONTROLS, "rater": "rater"}
@@ -113,10 +113,10 @@ def scale(options: argparse.Namespace) -> Rows:
             rng, rng.normal(size=300), 10**6, prompts=20_000, reliabilities=reliabilities, side=0.2
         ).to_csv(path := Path(folder, "votes.csv"), index=False)
         for name, chosen in cases.items():
-            began = time.perf_counter()
+            began = time.process_time()
             dbtorch.rank(path, **chosen)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-            yield [name, f"{time.perf_counter() - began:.1f}", f"{peak:.2f}"]
+            yield [name, f"{time.process_time() - began:.1f}", f"{peak:.2f}"]
 
 
 def main() -> None:

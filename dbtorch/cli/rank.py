@@ -28,6 +28,9 @@ def _parser() -> argparse.ArgumentParser:
         usage="%(prog)s FILE [options]",
         description="Bradley-Terry ratings with 95% intervals, the von Neumann winner, cycles, "
         "the advantage of being shown first, and a heat map of win rates.",
+        epilog="By default, prompts and raters that repeat are clusters, and the side shown, a "
+        "rater who voted most and pairs chosen by topic are allowed for. --cluster and --control "
+        "add to that. Give them as 'none' to turn it off.",
     )
     parser.add_argument("path", metavar="FILE", help="votes in CSV, TSV, JSON, Parquet or xlsx")
     parser.add_argument("--by", metavar="COLUMN", help="also rank within each of its categories")
