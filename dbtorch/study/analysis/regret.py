@@ -2,6 +2,7 @@
 
 The model's posterior knows only of errors that it could have learned. So each arm may also be
 better or worse in a whole region than the model says, by as much as the residuals can't rule out.
+Where a region's contexts differ, as much again may hide within it.
 """
 
 from typing import NamedTuple
@@ -45,7 +46,8 @@ def regret_of(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> Regret 
     rounds, head, votes = model.rounds_of(stored), head_of(learner.oracle), answers.votes
     with model.lock:
         logits = head.duel_logits(learner.outputs(rounds), votes.first, votes.second)
-    errors = _regional_errors(answers, logits, rng)
+    errors, variance = _regional_errors(answers, logits, rng)
+    hidden = 0 if answers.regions_are_contexts else np.sqrt(variance)
 
     serving, regrets = fitter.current(snapshot), []
     for start in range(0, min(len(answers), SCORED_QUESTIONS), _CHUNK):
@@ -54,6 +56,7 @@ def regret_of(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> Regret 
         with model.lock:
             outputs = learner.posterior.draws(some, DRAWS // 2, 1)
         own = errors[answers.region[rows]]
+        own = own + hidden * rng.normal(size=own.shape)
         if (utilities := head.utilities(outputs, some)) is not None:
             values = np.where(active, utilities + own, -np.inf)
             wins = np.vecdot(expit(values.max(2, keepdims=True) - values), play[:, None])
@@ -68,8 +71,10 @@ def regret_of(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> Regret 
     return Regret(float(each.mean()), float(np.quantile(means, 0.95)))
 
 
-def _regional_errors(answers: Answers, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Posterior draws of what each arm's utility lacks in each region: [R, S, K]."""
+def _regional_errors(
+    answers: Answers, logits: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """Posterior draws of what each arm's utility lacks in each region [R, S, K], and their prior variance."""
     votes, count = answers.votes, len(answers.votes.arms)
     regions, chances = answers.region.max() + 1, expit(logits)
     scores, met = np.zeros((regions, count)), np.zeros((regions, count, count))
@@ -86,4 +91,4 @@ def _regional_errors(answers: Answers, logits: np.ndarray, rng: np.random.Genera
     variance = min(max(measured, 0) + CAUTION * np.sqrt(2 / scale), 4)
     covariances = np.linalg.inv(curvatures + np.eye(count) / variance)
     noise = rng.normal(size=(regions, DRAWS, count)) @ np.linalg.cholesky(covariances).mT
-    return np.vecdot(covariances, scores[:, None])[:, None] + noise
+    return np.vecdot(covariances, scores[:, None])[:, None] + noise, variance

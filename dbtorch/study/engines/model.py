@@ -160,6 +160,9 @@ class ModelVersion:
             known = self.learner.estimates(
                 Rounds(self._contexts(rounds.contexts), rounds.candidates)
             )
+        if known.utilities is None and self.learner.problem.head == "pairwise":
+            # The study chose that head when it met a cycle, and its callers expect utilities.
+            known = known._replace(utilities=known.logits.mean(2))
         if (fitted := known.logits.shape[1]) == count:
             return known
         if known.logit_sd is not None:
@@ -168,6 +171,7 @@ class ModelVersion:
         if utilities is not None:
             utilities = np.pad(utilities, [(0, 0), (0, count - fitted)], "mean")
             logits = utilities[:, :, None] - utilities[:, None]
+            logits[:, :fitted, :fitted] = known.logits
         return Estimates(logits, None if known.logit_sd is None else logit_sd, utilities)
 
     def leads(self, contexts: np.ndarray) -> np.ndarray | None:
