@@ -140,23 +140,24 @@ class _Scorer:
         if table is not None:
             return allowing_for_luck(estimate, Comparison(self.matchups, plays), table)
         with suppress(Unsupported):
-            return widened(estimate, estimate.low - self._borrowed_luck(plays, own), estimate.high)
+            return self._less_borrowed_luck(estimate, plays, own)
         return estimate
 
-    def _borrowed_luck(self, plays: list[Play], own: list[Play]) -> float:
-        """The study's `own` plays gain by having seen their answers. So do any that follow them.
+    def _less_borrowed_luck(
+        self, estimate: Estimate, plays: list[Play], own: list[Play]
+    ) -> Estimate:
+        """The study's `own` plays gain by having seen their answers, and so may any like them.
 
-        That shows on the questions where seeing the answers changed the study's choice.
+        Plays that are as like them as the study's own copies are may have gained as much.
         """
         by_chance = agreement(plays, own[::-1])
-        if agreement(plays, own) <= by_chance + 1 / math.sqrt(len(plays)):  # which saves the fits
-            return 0
-        unseen = self._unseen_plays
-        follows = agreement(plays, own) - agreement(plays, unseen)
-        if follows <= 0:
-            return 0
-        gain = self.estimate(own).win_rate - self.estimate(unseen).win_rate
-        return gain * follows / (1 - agreement(own, unseen))
+        if (beyond := agreement(plays, own) - by_chance) <= 1 / math.sqrt(len(plays)):
+            return estimate
+        kept = agreement(own, self._unseen_plays)
+        likeness = (beyond / max(kept - by_chance, beyond)) ** 2
+        gain = self.estimate(own).win_rate - self.estimate(self._unseen_plays).win_rate
+        below = (estimate.win_rate - estimate.low) * widening(likeness * (1 - kept))
+        return widened(estimate, estimate.win_rate - likeness * gain - below, estimate.high)
 
     @cached_property
     def _unseen_plays(self) -> list[Play]:
