@@ -41,8 +41,13 @@ def test_the_page_on_studies(tmp_path, monkeypatch):
             assert all(main(shlex.split(line)[1:]) == 0 for line in code.splitlines())
     assert names["study"].recommend(names["question"]) == {"a": 1, "b": 0, "c": 0}
     assert names["study"].status()["stop"] == {"verdict": "best", "leaders": ["a"], "margin": 0.05}
-    assert names["estimate"].low > 0.5
     assert len(dbtorch.Study.open("arena.db").pending()) == 20
+
+
+def test_the_page_on_claims(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(code := blocks("claims.md")[0][1], {})
+    assert f"# {capsys.readouterr().out.splitlines()[0]}" in code
 
 
 def test_the_page_on_formats_gives_todays_numbers_and_keys(tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ def regret_of(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> Regret 
 def _regional_errors(
     answers: Answers, logits: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
-    """Posterior draws of what each arm's utility lacks in each region [R, S, K], and their prior variance."""
+    """Draws [R, S, K] of what each arm's utility lacks in each region, and their prior variance."""
     votes, count = answers.votes, len(answers.votes.arms)
     regions, chances = answers.region.max() + 1, expit(logits)
     scores, met = np.zeros((regions, count)), np.zeros((regions, count, count))

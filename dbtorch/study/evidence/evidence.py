@@ -28,6 +28,8 @@ from dbtorch.study.store.store import Store
 
 # A learner can't be given a weight of 0.
 FORGOTTEN = 1e-9
+# With hundreds of arms, fewer topics are looked at: each has its own tables of all pairs.
+_MOST_PAIRS = 2**22
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,8 @@ class Evidence:
 
     def _by(self, codes: np.ndarray) -> dict[int, Standings]:
         groups = rows_by_group(codes)
-        order = sorted(np.unique(codes).tolist(), key=lambda code: -len(groups[code]))[:MOST_TOPICS]
+        most = min(MOST_TOPICS, _MOST_PAIRS // len(self.active) ** 2)
+        order = sorted(np.unique(codes).tolist(), key=lambda code: -len(groups[code]))[:most]
         return {code: self.standings(groups[code], len(order)) for code in order}
 
     def standings(self, some: np.ndarray, claims: int = 1) -> Standings:
