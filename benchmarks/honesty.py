@@ -9,11 +9,18 @@ import warnings
 from pathlib import Path
 
 from regret import print_tables, table_parser
-from voters import imported, logs, unseen, verdicts
+from voters import batches, imported, logs, settings, unseen, verdicts
 
 import dbtorch
 
-TABLES = (*verdicts.TABLES, *imported.TABLES, *logs.TABLES, *unseen.TABLES)
+TABLES = (
+    *verdicts.TABLES,
+    *imported.TABLES,
+    *logs.TABLES,
+    *unseen.TABLES,
+    *settings.TABLES,
+    *batches.TABLES,
+)
 
 
 def main() -> None:
