@@ -48,7 +48,7 @@ def _unconfirmed_rivals(standings: Standings, leader: int) -> np.ndarray:
     is_close = are_close(standings, MARGIN, NEARLY)[leader]
     if not (is_behind | is_close).all():
         return np.zeros(0, int)
-    return np.flatnonzero(is_behind & ~standings.beats[leader])
+    return np.flatnonzero(is_behind & ~standings.wins[leader])
 
 
 def _answers_needed(standings: Standings, slack: float) -> np.ndarray:
@@ -59,10 +59,10 @@ def _answers_needed(standings: Standings, slack: float) -> np.ndarray:
     records = standings.records
     lead = np.maximum(standings.leads + slack, MARGIN / 2)
     deviations = lead / 3
-    ratio = reach(deviations, 2 * standings.level) / deviations
+    ratio = reach(deviations, 2 * standings.winning_level) / deviations
     needs = np.maximum((ratio / (2 * lead)) ** 2 - records.answers, 10 + records.answers / 5)
     is_plain = records.leads + slack > 1.5 * reach(
-        np.sqrt(records.independent), 2 * standings.level
+        np.sqrt(records.independent), 2 * standings.winning_level
     )
     is_stuck = records.is_saturated | (is_plain & (records.uncovered == 0))
     return needs * ~is_stuck

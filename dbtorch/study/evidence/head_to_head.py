@@ -12,7 +12,7 @@ from dbtorch.study.evidence.clusters import Clustering, variances_of_sums
 from dbtorch.study.evidence.selection import Selection
 
 # The size of lead, in win rate, that the bounds are quickest to find.
-TYPICAL_LEAD = 0.125
+TYPICAL_LEAD = 0.16
 # Ties make a pair's answers vary less, but so many are first taken to be wins or losses.
 PRIOR_ANSWERS = 4
 

@@ -8,6 +8,10 @@ from dbtorch.study.evidence.answers import Answers
 
 # A block of time has at least so many answers, and this share of those before it.
 SMALLEST_BLOCK, GROWTH = 40, 0.08
+# What a weight loses by this cap counts as uncovered,
+MOST_WEIGHT = 10
+# as does any shortfall of the weights beyond so many standard errors.
+BY_CHANCE = 1.5
 
 
 class Selection(NamedTuple):
@@ -34,15 +38,22 @@ def selection_of(answers: Answers) -> Selection:
     block = np.zeros(len(answers), int)
     block[is_logged] = 1 + _blocks(answers.model_version[is_logged])
 
-    sums, squares = (_table(block, pair, weight / probability**power, pairs) for power in (1, 2))
-    scale = sums / squares.clip(1e-300)
-    expected = scale * _offered(answers, block, pairs)
+    def totals(values: np.ndarray | float) -> np.ndarray:
+        return _table(block, pair, weight * values, pairs).clip(1e-100)
+
+    # A block's scale mustn't depend on whether a rare context happened to be drawn in it. It is
+    # the pair's mean probability, and less where that varies between contexts.
+    offered, usual = _offered(answers, block, pairs), totals(probability) / totals(1)
+    scale = np.minimum(totals(1) / offered.clip(1e-100), usual) ** 2 / usual
+    factors = np.minimum(scale[block, pair] / probability, np.where(is_logged, MOST_WEIGHT, np.inf))
     # A pair that is seldom drawn is seen only in the blocks where it had luck.
-    seen, expected = (np.sum(each, 0, where=expected > 2) for each in (scale * sums, expected))
-    # The weights fall short by a standard error or so by chance alone.
-    shortfall = (expected - seen - np.sqrt(expected)) / np.sum(scale * sums, 0).clip(expected)
-    uncovered[*pairs.T] = shortfall.clip(0)
-    return Selection(scale[block, pair] / probability, uncovered + uncovered.T)
+    seen, expected = (
+        np.sum(each, 0, where=scale * offered > 2) for each in (totals(factors), scale * offered)
+    )
+    whole, squares = totals(factors).sum(0), totals(factors**2).sum(0)
+    shortfall = expected - seen - BY_CHANCE * np.sqrt(expected)
+    uncovered[*pairs.T] = (shortfall / whole.clip(expected)).clip(0)
+    return Selection(factors * (whole / squares)[pair], uncovered + uncovered.T)
 
 
 def _blocks(versions: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ class Standings:
 
     @property
     def level(self) -> float:
-        """For one pair's record. Any arm might be named wrongly, each by one record's straying."""
+        """For one pair's record, where any arm's might be the one that strays."""
         return LEVEL / max(len(self.arms), 2) / self.claims
 
     @cached_property
@@ -64,6 +64,20 @@ class Standings:
     def beats(self) -> np.ndarray:
         """Whether the row's own duels show that it beats the column: [A, A] bool."""
         return self.records.least_leads(self.level) > 0
+
+    @property
+    def winning_level(self) -> float:
+        """For each of the records by which an arm beats all others.
+
+        At most three arms can beat all but one of the rest, and so be named by a single error.
+        The others take two or more, for which a little is left.
+        """
+        return (LEVEL / 2 if len(self.arms) <= 2 else LEVEL / 3.2) / self.claims
+
+    @cached_property
+    def wins(self) -> np.ndarray:
+        """As `beats`, at the `winning_level`."""
+        return self.records.least_leads(max(self.winning_level, self.level)) > 0
 
     @cached_property
     def _rated_leads(self) -> np.ndarray:

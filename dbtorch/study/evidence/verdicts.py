@@ -32,12 +32,12 @@ def leader_of(standings: Standings) -> int:
 def verdict_of(standings: Standings, margin: float) -> Verdict:
     beats, order, leader = standings.beats, standings.order, leader_of(standings)
     others = order[order != leader]
-    rivals = others[~beats[leader, others]]
+    rivals = others[~standings.wins[leader, others]]
     if not len(standings.votes):
         return Verdict("open", order)
     if not rivals.size:
         return Verdict("best", np.array([leader]))
-    unbeaten = order[~beats[:, order].any(0)]
+    unbeaten = order[~standings.wins[:, order].any(0)]
     if len(unbeaten) > 1 and are_close(standings, margin)[unbeaten[0], unbeaten].all():
         return Verdict("equivalent", unbeaten)
     is_far_behind = standings.leads[leader] > _reach(standings)[leader]
