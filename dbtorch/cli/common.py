@@ -68,15 +68,15 @@ def add_correction_options(parser: argparse.ArgumentParser) -> Any:
         "--cluster",
         action="append",
         metavar="COLUMN[,COLUMN]",
-        help="widen the intervals for votes that share a prompt or a rater",
+        help="more columns whose votes aren't independent, beside prompts and raters",
     )
     group.add_argument(
         "--control",
         action="append",
         metavar="side|A:B",
-        help="take out the effect of the side shown, or of two columns of amounts or texts",
+        help="also take out the effect of two columns of amounts or texts, or of the side",
     )
-    group.add_argument("--rater", metavar="COLUMN", help="weigh raters by their reliability")
+    group.add_argument("--rater", metavar="COLUMN", help="find careless and reversed raters")
     return group
 
 

@@ -22,7 +22,7 @@ from dbtorch.study.analysis import wording
 from dbtorch.study.analysis.wording import many
 from dbtorch.study.config import Runtime
 from dbtorch.study.engines.base import Offers
-from dbtorch.study.engines.fitting import UnusableAnswers
+from dbtorch.study.engines.teaching import UnusableAnswers
 from dbtorch.study.io.prompts import Prompts
 from dbtorch.study.io.sheets import ask_into_sheet
 from dbtorch.study.io.tables import check_table_destination, write_table

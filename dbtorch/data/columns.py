@@ -117,6 +117,7 @@ INVALID_WORDS = (
 STATUS_WORDS = ("status", "state", "qc", "check", "review", "validation")
 # What several votes may share: what was voted on, and who voted.
 ITEM_COLUMNS = _with_ids(*PROMPT_COLUMNS, "conversation", "pair", "item", "task")
+TOPIC_COLUMNS = ("topic", "category", "domain", "subject", "task_type", "use_case")
 TURN_COLUMNS = ("turn",)
 RATER_COLUMNS = _with_ids(
     "rater", "judge", "annotator", "worker", "user", "voter", "labeler", "reviewer"

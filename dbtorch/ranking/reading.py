@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dbtorch.core.names import as_list, caseless, keyword
-from dbtorch.data.columns import ITEM_COLUMNS, RATER_COLUMNS
+from dbtorch.core.names import as_list, caseless, keyword, tidy
+from dbtorch.data.columns import ITEM_COLUMNS, RATER_COLUMNS, TOPIC_COLUMNS
 from dbtorch.data.io.table import Table, joint_codes
 from dbtorch.data.votes.log import Votes
+from dbtorch.data.votes.tallies import rows_by_group
 from dbtorch.errors import DbtorchError, warn
 from dbtorch.ranking.covariates import BLANK, SIDE, Covariates, can_tell_side, contrast
 from dbtorch.stats.clusters import repeats
 
 NONE = "none"
 MAX_CATEGORIES = 200
-TOPIC_COLUMNS = ("topic", "category", "domain", "subject", "task_type", "use_case")
 _MARKDOWN = {
     "headings": r"(?m)^ {0,3}#{1,6}\s",
     "lists": r"(?m)^[ \t]*(?:[-*+]|\d+[.)])\s",
@@ -179,3 +179,18 @@ def _styles(texts: pd.Series) -> dict[str, np.ndarray]:
     counts = {name: distinct.str.count(pattern) for name, pattern in _MARKDOWN.items()}
     measures = {"length": distinct.str.len()} | counts
     return {name: np.asarray(values, float)[codes] for name, values in measures.items()}
+
+
+def categories_in(table: Table, column: str) -> dict[str, np.ndarray]:
+    """Each category's rows, under its first spelling. Letter case makes no difference."""
+    codes, keys = table.labels(column, caseless)
+    if len(keys) > MAX_CATEGORIES:
+        raise DbtorchError(
+            f"{table.source}: column {column!r} has {len(keys):,} values, and the limit is "
+            f"{MAX_CATEGORIES}. Rank by a column of categories."
+        )
+    texts = table.texts(column)
+    groups = {tidy(texts.iloc[rows[0]]) or BLANK: rows for rows in rows_by_group(codes)}
+    # Padding puts 2 before 10.
+    order = sorted(groups, key=lambda name: name.zfill(20) if name.isdigit() else caseless(name))
+    return {name: groups[name] for name in order}

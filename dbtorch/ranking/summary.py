@@ -6,21 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from dbtorch.config.options import checked, checked_options
-from dbtorch.core.names import as_list, caseless, tidy
+from dbtorch.core.names import as_list
 from dbtorch.data.io.reading import Source
-from dbtorch.data.io.table import Table
 from dbtorch.data.votes.log import VoteColumns, read_votes
 from dbtorch.data.votes.outcomes import UnusedOutcomes
-from dbtorch.data.votes.tallies import rows_by_group
-from dbtorch.errors import DbtorchError, warn
+from dbtorch.errors import warn
 from dbtorch.ranking import judging
 from dbtorch.ranking.agreement import same_duels
 from dbtorch.ranking.analysis import rank_votes
-from dbtorch.ranking.covariates import BLANK
-from dbtorch.ranking.reading import MAX_CATEGORIES, names_in, read_covariates
+from dbtorch.ranking.reading import categories_in, names_in, read_covariates
 from dbtorch.ranking.results import Ranking
 
 
@@ -122,18 +117,3 @@ def rank(
         for caution in group.warnings:
             warn(f"Where {by} is {name!r}: {caution}")
     return ranking
-
-
-def categories_in(table: Table, column: str) -> dict[str, np.ndarray]:
-    """Each category's rows, under its first spelling. Letter case makes no difference."""
-    codes, keys = table.labels(column, caseless)
-    if len(keys) > MAX_CATEGORIES:
-        raise DbtorchError(
-            f"{table.source}: column {column!r} has {len(keys):,} values, and the limit is "
-            f"{MAX_CATEGORIES}. Rank by a column of categories."
-        )
-    texts = table.texts(column)
-    groups = {tidy(texts.iloc[rows[0]]) or BLANK: rows for rows in rows_by_group(codes)}
-    # Padding puts 2 before 10.
-    order = sorted(groups, key=lambda name: name.zfill(20) if name.isdigit() else caseless(name))
-    return {name: groups[name] for name in order}

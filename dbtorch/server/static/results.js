@@ -12,6 +12,7 @@ async function refresh() {
   try {
     const html = await (await call("results/report")).text();
     const page = new DOMParser().parseFromString(html, "text/html");
+    for (const line of page.querySelectorAll(".status")) line.remove(); // it is shown above
     report.replaceChildren(page.querySelector("style"), ...page.body.childNodes);
   } catch (error) {
     if (error.status !== 422) throw error;

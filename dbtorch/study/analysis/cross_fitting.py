@@ -8,7 +8,7 @@ import pandas as pd
 
 from dbtorch.core.duels import Duels
 from dbtorch.learners import Learner
-from dbtorch.study.engines.fitting import taught
+from dbtorch.study.engines.teaching import taught
 from dbtorch.study.evidence.answers import Answers
 
 FOLDS = 5

@@ -22,6 +22,7 @@ from dbtorch.study.analysis.logged import Logged
 from dbtorch.study.analysis.selection import allowing_for_luck, table_rows
 from dbtorch.study.analysis.win_rates import Comparison, Estimate, Matchups, Unsupported, widened
 from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.training_data import with_codes
 
 __all__ = ["Estimate", "evaluate"]
 
@@ -167,7 +168,7 @@ class _Scorer:
     def _chances(self) -> list[Play]:
         """Of each arm beating `against`, by a linear model that never saw that question."""
         log, fitter, snapshot = self.log, self.log.fitter, self.log.snapshot
-        encoding = fitter.with_codes(snapshot)
+        encoding = with_codes(fitter.store, snapshot)
         assert encoding is not None
         arms = {name: place for place, name in enumerate(snapshot.arms)}
         duels, chances = fitter.corrected_duels(snapshot, encoding), {}

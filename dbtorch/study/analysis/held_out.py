@@ -19,7 +19,9 @@ from dbtorch.study.analysis.logged import Logged
 from dbtorch.study.analysis.market import PRICED_CONTEXTS
 from dbtorch.study.analysis.provenance import Provenance
 from dbtorch.study.analysis.to_policy import packaged
-from dbtorch.study.engines.fitting import Fitter, problem_of, taught
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.teaching import taught
+from dbtorch.study.engines.training_data import problem_of, with_codes
 from dbtorch.study.policy_encoder import PolicyEncoder
 from dbtorch.study.questions import Question
 
@@ -190,7 +192,7 @@ def refitted_study_plays(fitter: Fitter, log: Logged, rows: np.ndarray) -> Plays
     if fitter.current(fitter.store.snapshot()).learner is None:
         return Plays(study_plays(fitter, log, rows), np.zeros(len(rows), bool), False, True)
     snapshot = fitter.store.snapshot()
-    encoding = fitter.with_codes(snapshot)
+    encoding = with_codes(fitter.store, snapshot)
     learner = fitter.fresh(problem_of(encoding, len(snapshot.arms)))
     copies = Copies(Policy(*packaged(fitter, snapshot, learner, encoding)), log)
     if not copies.can_refit:

@@ -55,13 +55,6 @@ class Logged:
         """[N]: whether an arm has changed since."""
         return self.evidence.to_learn[1] <= FORGOTTEN
 
-    @property
-    def bias_errors(self) -> np.ndarray:
-        """What a standard error in each control's effect adds to each answer's logit: [N, C]."""
-        errors = np.zeros((len(self), self.evidence._bias_errors.shape[1]))
-        errors[self.evidence._recent] = self.evidence._bias_errors
-        return errors
-
     @cached_property
     def folds(self) -> np.ndarray:
         return folds_of(self.answers)

@@ -14,7 +14,8 @@ from dbtorch.core.router import Router, corners, qualities
 from dbtorch.errors import DbtorchError
 from dbtorch.study.analysis.cross_fitting import cross_fitted, folds_of, widening
 from dbtorch.study.analysis.sampling_error import Spread, margin_of_mean
-from dbtorch.study.engines.fitting import Fitter, problem_of
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.training_data import problem_of, with_codes
 from dbtorch.study.evidence.answers import Answers
 from dbtorch.study.evidence.evidence import FORGOTTEN
 from dbtorch.study.store import queries
@@ -105,7 +106,7 @@ class Market:
     @cached_property
     def _unseen(self) -> _Unseen:
         fitter, snapshot, active = self.fitter, self.snapshot, self.snapshot.active
-        encoding, count = fitter.with_codes(snapshot), len(active)
+        encoding, count = with_codes(fitter.store, snapshot), len(active)
         duels, answers = (
             fitter.corrected_duels(snapshot, encoding),
             fitter.evidence(snapshot).answers,

@@ -13,8 +13,7 @@ from dbtorch.ranking import Ranking
 from dbtorch.ranking.analysis import rank_fit
 from dbtorch.ranking.covariates import Covariates
 from dbtorch.ranking.judging import with_raters
-from dbtorch.ranking.reading import NONE, read_covariates
-from dbtorch.ranking.summary import categories_in
+from dbtorch.ranking.reading import NONE, categories_in, read_covariates
 from dbtorch.report.cost_figure import cost_figure
 from dbtorch.report.pages import render
 from dbtorch.report.rank_page import rank_page

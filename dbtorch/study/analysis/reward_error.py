@@ -17,7 +17,9 @@ from dbtorch.learners import Learner, OracleLearner
 from dbtorch.study.analysis.cross_fitting import FOLDS, cross_fitted, folds_of, latest, widening
 from dbtorch.study.analysis.misfit import misfit_score
 from dbtorch.study.analysis.sampling_error import Spread
-from dbtorch.study.engines.fitting import Fitter, UnusableAnswers, problem_of
+from dbtorch.study.engines.fitting import Fitter
+from dbtorch.study.engines.teaching import UnusableAnswers
+from dbtorch.study.engines.training_data import problem_of, with_codes
 from dbtorch.study.evidence.answers import Answers
 from dbtorch.study.store.per_answer import offer_sizes
 from dbtorch.study.store.rows import Snapshot
@@ -117,7 +119,7 @@ def reward_sentence(goal: Mapping[str, Any]) -> str:
 def _scored(fitter: Fitter, snapshot: Snapshot) -> _Scored | None:
     if not snapshot.answers or (own := fitter.current(snapshot).learner) is None:
         return None
-    encoding, answers = fitter.with_codes(snapshot), fitter.evidence(snapshot).answers
+    encoding, answers = with_codes(fitter.store, snapshot), fitter.evidence(snapshot).answers
     duels, window = fitter.corrected_duels(snapshot, encoding), fitter.store.config.window
     sizes = np.fromiter(offer_sizes(fitter.store, snapshot.last_answer), int)
     if not len(sizes) == len(duels) == len(answers):  # one was retracted meanwhile

@@ -16,8 +16,6 @@ from dbtorch.study.policy_encoder import PolicyEncoder
 from dbtorch.study.store.per_answer import answer_keys
 from dbtorch.study.store.rows import Snapshot
 
-__all__ = ["Market", "packaged", "policy_of"]
-
 
 def policy_of(fitter: Fitter, costs: Mapping[str, float] | None, max_cost: float | None) -> Policy:
     if (costs is None) != (max_cost is None):

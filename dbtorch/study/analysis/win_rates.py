@@ -54,7 +54,7 @@ class Matchups:
         self.rivals = np.where(is_against[:, 0], *log.sides[rows].T[::-1])
         self.wins = np.where(is_against[:, 0], 1 - outcome, outcome)
         # A win's chance moves by at most a quarter of its logit.
-        self.bias_errors = np.where(is_against[:, :1], -1, 1) * log.bias_errors[rows] / 4
+        self.bias_errors = np.where(is_against[:, :1], -1, 1) * log.evidence.bias_errors[rows] / 4
         # The two orders of a pair are equally likely.
         self.inverse_chance = ((is_against.sum(1) == 1) & ~is_outdated) / (
             2 * self.answers.probability

@@ -1,6 +1,5 @@
 """Fitting the model to the stored answers, and keeping each process's copy of it current."""
 
-import itertools
 import threading
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -9,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbtorch import storage
-from dbtorch.core.actions import Arms, Candidates, HeadName, Problem
-from dbtorch.core.contexts import Contexts, ContextSpec
-from dbtorch.core.duels import Duels, Rounds, as_repeats
+from dbtorch.core.actions import HeadName, Problem
+from dbtorch.core.duels import Duels, Rounds
 from dbtorch.core.locks import Lock
 from dbtorch.core.names import replace_surrogates
 from dbtorch.data.text import folders
@@ -28,24 +26,20 @@ from dbtorch.study.engines.aiming import aimed_at
 from dbtorch.study.engines.confirming import confirmation_for
 from dbtorch.study.engines.model import ModelVersion
 from dbtorch.study.engines.pairing import Confirmation
+from dbtorch.study.engines.teaching import UnusableAnswers, taught, teach
+from dbtorch.study.engines.training_data import Renamed, problem_of, stored_duels, with_codes
 from dbtorch.study.evidence.evidence import Evidence
 from dbtorch.study.evidence.verdicts import needs_pairs
 from dbtorch.study.questions import EncodedQuestions, Question, all_candidates
 from dbtorch.study.store import queries
-from dbtorch.study.store.rows import VECTOR, Fit, Snapshot
+from dbtorch.study.store.rows import Fit, Snapshot
 from dbtorch.study.store.store import Store
 
-# A fit from scratch goes through this many doublings of the answers, since an oracle tunes its
-# prior from one fit to the next.
-STAGES = 4
-_SMALLEST_STAGE = 32
 # If a larger share of the answers repeat a duel, the next epoch's are no fair test of an oracle.
 MOST_REPEATS = 0.1
+# What is too slow to do for each answer waits until the answers have grown by this factor.
+GROWTH = 1.1
 _USERS_CODE = {"custom", "finite_class"}
-
-
-class UnusableAnswers(DbtorchError):
-    """The learner can't take in the answers that are stored."""
 
 
 class Fitted(NamedTuple):
@@ -54,19 +48,6 @@ class Fitted(NamedTuple):
     fit: Fit
     state: bytes | None
     failure: str | None = None  # why the oracle is still an earlier fit's
-
-
-class _Renamed(DbtorchError):
-    def __init__(self) -> None:
-        super().__init__("An arm was renamed meanwhile. Try again.")
-
-
-def problem_of(encoding: Encoding | None, arms: int, head: HeadName = "utility") -> Problem:
-    if encoding and encoding.candidate:
-        return Problem(
-            Candidates(encoding.candidate.dim, 2), head="embedding", contexts=encoding.spec
-        )
-    return Problem(Arms(arms), head=head, contexts=encoding and encoding.spec)
 
 
 class Fitter:
@@ -160,7 +141,7 @@ class Fitter:
         if (failed := self._failed) is None:
             return True
         is_same = (failed.fit, failed.revision) == (snapshot.fit, snapshot.revision)
-        return not is_same or snapshot.answers > 1.1 * failed.answers
+        return not is_same or snapshot.answers > GROWTH * failed.answers
 
     def catch_up(self, only_if_due: bool) -> None:
         """`refit` for a report, which shows a fit's failure and so mustn't fail with it."""
@@ -205,7 +186,7 @@ class Fitter:
                     return
                 try:
                     fitted = self._fit(snapshot)
-                except (_Renamed, EncodingChanged):
+                except (Renamed, EncodingChanged):
                     now = self.store.snapshot()
                     if (now.arms, now.revision) == (snapshot.arms, snapshot.revision):
                         raise
@@ -231,19 +212,21 @@ class Fitter:
         if not snapshot.answers:
             due_at = first_epoch(self.runtime.build(self.store.config.learner))
             return Fitted(fit._replace(due_at=due_at), None)
-        encoding, evidence = self.with_codes(snapshot), self.evidence(snapshot)
-        earlier = self._continued(snapshot, encoding, evidence)
+        encoding = with_codes(self.store, snapshot)
+        earlier = self._continued(snapshot, encoding)
         if earlier is None or earlier.learner is None:
+            evidence = self.evidence(snapshot)
             problem = problem_of(encoding, len(snapshot.arms), self._head_for(evidence))
             learner, known = self._from_scratch(self.fresh(problem), snapshot, encoding), 0
+            changes = len(evidence.changes)
         else:
-            learner, known = earlier.learner, earlier.answers or 0
+            learner, known, changes = earlier.learner, earlier.answers or 0, earlier.changes
             if isinstance(learner, OracleLearner):
                 learner.rewind()
-            _teach(learner, self._answers(snapshot, encoding, learner, snapshot.fit.last_answer))
+            teach(learner, self._answers(snapshot, encoding, learner, snapshot.fit.last_answer))
         failure, confirmation = None, Confirmation()
         if isinstance(learner, OracleLearner):
-            failure = learner.failure
+            failure, evidence = learner.failure, self.evidence(snapshot)
             confirmation = confirmation_for(evidence, snapshot.goal, self.store.config.distinct)
         state = {
             "problem": learner.problem.state(),
@@ -251,23 +234,27 @@ class Fitter:
             "encoding": encoding and asdict(encoding),
             "confirmation": asdict(confirmation),
             "answers": snapshot.answers if failure is None else max(known, failure.fitted_at),
-            "changes": len(evidence.changes),
+            "changes": changes,
         }
         due_at = snapshot.answers + max(1, learner.rounds_until_update())
         return Fitted(
             fit._replace(due_at=due_at), storage.to_bytes(state), failure and failure.reason
         )
 
-    def _continued(
-        self, snapshot: Snapshot, encoding: Encoding | None, evidence: Evidence
-    ) -> ModelVersion | None:
+    def _continued(self, snapshot: Snapshot, encoding: Encoding | None) -> ModelVersion | None:
         """A copy of the last model, unless the next must start from scratch."""
         if snapshot.revision != snapshot.fit.revision:
             return None
         model = self._published()
         if model.learner is None or model.version != snapshot.fit.version:
             return None
-        if model.encoding not in (None, encoding) or model.changes != len(evidence.changes):
+        if model.encoding not in (None, encoding):
+            return None
+        # A rival learns from each answer as it comes, which is too often to read them all.
+        sizes = np.log([model.answers or 1, snapshot.answers]) // np.log(GROWTH)
+        if not isinstance(model.learner, OracleLearner) and sizes[0] == sizes[1]:
+            return model
+        if model.changes != len((evidence := self.evidence(snapshot)).changes):
             return None
         is_ordered = model.learner.problem.head == "utility"
         return None if is_ordered and self._head_for(evidence) == "pairwise" else model
@@ -276,25 +263,6 @@ class Fitter:
         """What `head=auto` means for named arms. A user's own code was written for utilities."""
         may_change = len(evidence.active) < SLOW_ARMS and not self.needs_fixed_width
         return "pairwise" if may_change and needs_pairs(evidence) else "utility"
-
-    def with_codes(self, snapshot: Snapshot) -> Encoding | None:
-        """The study's encoding, with codes for the categories in the `snapshot`'s answers."""
-        if snapshot.encoding is None or not snapshot.encoding.needs_codes:
-            return snapshot.encoding
-        features, weights = bytearray(), []
-        for context, weight in queries.answered_features(self.store, snapshot.last_answer):
-            features += context
-            weights.append(weight)
-        contexts = self._contexts_in(features, len(weights), snapshot)
-        return snapshot.encoding.fitted(contexts, np.array(weights, float))
-
-    def _contexts_in(self, features: bytearray, count: int, snapshot: Snapshot) -> np.ndarray:
-        """[count, D], from a long read that another caller may have re-encoded half of."""
-        encoding, numbers = snapshot.encoding, np.frombuffer(features, VECTOR)
-        size = encoding.size if encoding else 0
-        if len(numbers) != count * size or (count and self.store.snapshot().encoding != encoding):
-            raise EncodingChanged
-        return numbers.reshape(count, size)
 
     def _from_scratch(
         self, learner: Learner, snapshot: Snapshot, encoding: Encoding | None
@@ -310,7 +278,7 @@ class Fitter:
 
     def _linear(self, model: ModelVersion, snapshot: Snapshot) -> ModelVersion:
         """A stand-in for `model`, fitted to the `snapshot`'s answers."""
-        encoding = self.with_codes(snapshot)
+        encoding = with_codes(self.store, snapshot)
         learner = self._from_scratch(
             self.stand_in(encoding, len(snapshot.arms)), snapshot, encoding
         )
@@ -378,8 +346,10 @@ class Fitter:
         they were given, unless a change has outdated them.
         """
         if not isinstance(learner, OracleLearner):
-            duels, evidence = self._as_stored(snapshot, encoding, after), self.evidence(snapshot)
-            if after or not evidence.changes or len(duels) != len(evidence.answers):
+            duels = stored_duels(self.store, snapshot, encoding, after)
+            if after or not (evidence := self.evidence(snapshot)).changes:
+                return duels
+            if len(duels) != len(evidence.answers):  # one was retracted, so another fit is due
                 return duels
             return duels[evidence.rows]
         duels, answers = self.corrected_duels(snapshot, encoding), self.evidence(snapshot).answers
@@ -396,7 +366,7 @@ class Fitter:
 
     def corrected_duels(self, snapshot: Snapshot, encoding: Encoding | None) -> Duels:
         """The `snapshot`'s answers as the model learns them, in the order of `evidence`'s."""
-        duels = self._as_stored(snapshot, encoding, 0)
+        duels = stored_duels(self.store, snapshot, encoding, 0)
         outcome, weight = self.evidence(snapshot).to_learn
         if len(outcome) != len(duels):  # one was retracted meanwhile
             self._evidence = None
@@ -415,72 +385,7 @@ class Fitter:
             self._copy = self._published()
         return replace(self._copy, source=model.source)
 
-    def _as_stored(self, snapshot: Snapshot, encoding: Encoding | None, after: int) -> Duels:
-        """The answers as duels, as they were given."""
-        rows = queries.encoded_answers(self.store, snapshot.last_answer, after)
-        places = {name: place for place, name in enumerate(snapshot.arms)}
-        contexts, actions, sides, outcomes, known = bytearray(), bytearray(), [], [], []
-        weights = []
-        for features, first, second, vectors, outcome, weight in rows:
-            weights.append(weight)
-            contexts += features
-            known.append(bool(features))
-            outcomes.append(outcome)
-            if places:
-                if first not in places or second not in places:
-                    raise _Renamed
-                sides += [places[first], places[second]]
-            else:
-                actions += vectors or b""
-        pairs: np.ndarray
-        problem = problem_of(encoding, len(places))
-        if isinstance(problem.actions, Arms):
-            pairs = np.array(sides, np.intp).reshape(-1, 2)
-        else:
-            pairs = np.frombuffer(actions, VECTOR).reshape(-1, 2, problem.actions.dim)
-        stored = self._contexts_in(contexts, sum(known), snapshot)
-        inputs = encoding.inputs(stored) if encoding else stored
-        filled = _filled(inputs, np.array(known, bool), problem.spec)
-        played = filled, pairs[:, 0], pairs[:, 1], np.array(outcomes, float)
-        if all(weight == 1 for weight in weights):
-            return Duels(*played)
-        return Duels(*played, np.array(weights, float))
-
 
 def encoding_in(state: storage.State) -> Encoding | None:
     """A stored model's own encoding, if it has one."""
     return Encoding.from_state(state["encoding"]) if state.get("encoding") else None
-
-
-def _filled(contexts: np.ndarray, known: np.ndarray, spec: ContextSpec) -> Contexts:
-    """N contexts. A vote that was imported without one counts for the average, or for no text."""
-    if known.all():
-        return spec.unflatten(contexts)
-    usual = contexts.mean(0) if known.any() and spec.is_vector else np.zeros(spec.size)
-    filled = np.tile(usual, (len(known), 1))
-    filled[known] = contexts
-    return spec.unflatten(filled)
-
-
-def taught(learner: Learner, duels: Duels) -> Learner:
-    """A learner that knew nothing, once it has learned the `duels` in `STAGES`."""
-    early = (len(duels) >> halvings for halvings in range(STAGES - 1, 0, -1))
-    ends = [0, *(end for end in early if end >= _SMALLEST_STAGE), len(duels)]
-    if isinstance(learner, OracleLearner):
-        # An imported log may be sorted, and then one stage is no fair test of the last.
-        learner.stop_calibrating()
-    for start, end in itertools.pairwise(ends):
-        _teach(learner, duels[start:end])
-    return learner
-
-
-def _teach(learner: Learner, duels: Duels) -> None:
-    try:
-        # A user's subclass may have a `learn` of its own, which knows nothing of weights.
-        if len(duels := duels if type(learner).learn is OracleLearner.learn else as_repeats(duels)):
-            learner.learn(duels)
-            learner.refit()
-    except DbtorchError as error:
-        raise UnusableAnswers(
-            f"{error} That takes a new study: export this one, and import its log."
-        ) from None

@@ -173,7 +173,7 @@ class Evidence:
         clusterings = [each.take(some) for each in self.clusterings]
         given = self.answers.take(self.rows[some])
         records = HeadToHead.of(
-            answers, given.votes.weight, selection, clusterings, self._bias_errors[places]
+            answers, given.votes.weight, selection, clusterings, self.bias_errors[self.rows[some]]
         )
         # A pair that says nothing of many questions may be far from its record on the rest.
         trust = 1 / (1 + selection.uncovered**2 * records.answers / 4)
@@ -190,13 +190,14 @@ class Evidence:
         )
 
     @cached_property
-    def _bias_errors(self) -> np.ndarray:
-        """What a standard error in each control's effect adds to each recent logit: [n, C]."""
-        if not (controls := self._covariates.controls):
-            return np.zeros((len(self._recent), 0))
-        return (
-            np.transpose(list(controls.values())) * Uncertainty.of(self._biases, []).of_effects()[0]
-        )
+    def bias_errors(self) -> np.ndarray:
+        """What a standard error in each control's effect adds to each answer's logit: [N, C]."""
+        controls = self._covariates.controls
+        errors = np.zeros((len(self.answers), len(controls)))
+        if controls:
+            deviations, _ = Uncertainty.of(self._biases, []).of_effects()
+            errors[self._recent] = np.transpose(list(controls.values())) * deviations
+        return errors
 
 
 def _clusterings(answers: Answers) -> list[Clustering]:
