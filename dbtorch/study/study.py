@@ -96,7 +96,7 @@ class Study:
             text: How texts are embedded: auto, hashed, or a sentence-transformers model.
             control: What the model must not learn from the judges: `side`, `length` or `rater`.
             goal: What the pairs are chosen for. It, `top` and `budget` are as for `set_goal`.
-            window: If given, the model learns from only so many of the latest answers.
+            window: If given, only so many of the latest answers count.
             space: Settings to tune in place of arms: {name: (low, high) or [choice, ...]}.
         """
         path = _absolute(path)
@@ -421,10 +421,10 @@ class Study:
         return dict(zip(snapshot.active_arms, chances.tolist(), strict=True))
 
     def status(self, margin: float = MARGIN) -> dict[str, Any]:
-        """The counts, each arm's chance of being best, whether to stop, and the raters.
+        """All that the study claims: whether to stop, the best arms, changes, and the raters.
 
-        It is what `dbtorch study status --json` prints. Leaders are equivalent once their win
-        rates against each other are known to lie within `margin` of 1/2.
+        It is what `dbtorch study status --json` prints, and stays valid however often it is read.
+        `margin` is how near to the best, in win rate, is near enough.
         """
         margin = checked(margin, Annotated[float, Field(gt=0, lt=0.5)], "margin")
         return analyse(self._engine, margin).status
@@ -572,7 +572,7 @@ class Study:
         rater: str | None = None,
         costs: Mapping[str, float] | None = None,
     ) -> str:
-        """A self-contained HTML page: the ranking or, with a space, each setting's effect.
+        """A self-contained HTML page: the status, and the ranking or each setting's effect.
 
         The options are `rank`'s, and name columns of the export. `costs` adds quality against cost.
         """

@@ -129,8 +129,8 @@ def _progress(goal: Facts) -> str:
     order, error = ", ".join(goal["order"]), goal["error"]
     if regret := goal.get("regret"):
         return (
-            f"the best arm for each question would win about {0.5 + regret['expected']:.0%} of "
-            f"duels against the recommended one, and at most {0.5 + regret['most']:.0%}"
+            f"the best arm for each question would win about {0.5 + regret['expected']:.1%} of "
+            f"duels against the recommended one, and at most {0.5 + regret['most']:.1%}"
         )
     if "best" in goal:
         bound = goal["error_bound"]
