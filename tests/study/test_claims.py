@@ -253,6 +253,21 @@ def test_a_report_has_the_arms_and_answers_of_the_status(path, rng):
         study.report(cluster="none")
 
 
+def test_a_page_gives_the_first_rank_only_with_a_verdict(path):
+    """The ratings are sure of a, which has never met c."""
+    study = Study.create(path)
+    log = pd.DataFrame({"winner": list("abbc"), "loser": list("bacb"), "count": [80, 20, 80, 20]})
+    study.import_votes(log, weight="count")
+
+    def first_ranks():
+        return re.search(r'<bdi>a</bdi></th>\s*<td class="number">(.*?)<', study.report())[1]
+
+    assert (study.status()["stop"]["verdict"], first_ranks()) == ("open", "1 to 2")
+    more = pd.DataFrame({"winner": list("ac"), "loser": list("ca"), "count": [94, 6]})
+    study.import_votes(more, weight="count", id="none")
+    assert (study.status()["stop"]["verdict"], first_ranks()) == ("best", "1")
+
+
 def test_a_report_ranks_no_candidates_ids(path, rng):
     study = Study.create(path, goal="reward_model")
     pool = [dict(zip(("left", "right"), rng.normal(size=(2, 3)), strict=True)) for _ in range(200)]

@@ -24,6 +24,8 @@ from dbtorch.study.engines.base import PageOptions
 from dbtorch.study.engines.fitting import Fitter
 from dbtorch.study.evidence.evidence import Evidence
 from dbtorch.study.evidence.standings import Standings
+from dbtorch.study.evidence.verdicts import verdict_of
+from dbtorch.study.goals import MARGIN
 from dbtorch.study.io.exporting import LENGTHS, log_frame
 
 _USE_RANK = "For a ranking of its log as it is, export it and use `dbtorch rank`."
@@ -54,14 +56,13 @@ def ranking_page(fitter: Fitter, analysis: Analysis, options: PageOptions) -> st
             wording.topic_name(topics[code]): each for code, each in evidence.by_topic.items()
         }
     whole = _with(evidence.overall, added)
+    parts = {
+        name: replace(_with(each, added), reliabilities=whole.fit.reliabilities)
+        for name, each in groups.items()
+    }
     ranking = replace(
-        _ranking(whole, evidence),
-        groups={
-            name: _ranking(
-                replace(_with(each, added), reliabilities=whole.fit.reliabilities), evidence
-            )
-            for name, each in groups.items()
-        },
+        _ranking(whole, analysis),
+        groups={name: _ranking(each, analysis) for name, each in parts.items()},
     )
     if (reliabilities := whole.fit.reliabilities) is not None:
         answers = evidence.answers.take(evidence.rows)
@@ -80,8 +81,7 @@ def ranking_page(fitter: Fitter, analysis: Analysis, options: PageOptions) -> st
     if options.costs is not None:
         market = Market.of(fitter, snapshot, options.costs)
         figure = cost_figure(market.frontier(), market.single_arms())
-    lines = tuple(line.replace("`", "") for line in notes)
-    return rank_page(ranking, f"Ranking of {fitter.store.path.name}", lines, figure)
+    return rank_page(ranking, f"Ranking of {fitter.store.path.name}", tuple(notes), figure)
 
 
 def _read_options(
@@ -123,15 +123,31 @@ def _with(standings: Standings, added: Covariates) -> Standings:
     return replace(standings, covariates=own, reliabilities=None)
 
 
-def _ranking(standings: Standings, evidence: Evidence) -> Ranking:
-    """With the status's mixture, and with counts of the answers in place of their weights."""
+def _ranking(standings: Standings, analysis: Analysis) -> Ranking:
+    """With the status's verdict and mixture, and with counts of answers in place of weights."""
+    evidence = analysis.evidence
     ranking = rank_fit(standings.fit, standings.covariates, standings.names)
     votes = evidence.answers.votes.take(evidence.rows[standings.rows])
     tally, order = Tally.of(votes), [votes.arms.index(each.arm) for each in ranking.ratings]
     return replace(
         ranking,
+        rank_ranges=_rank_ranges(ranking, standings, analysis.is_withheld),
         von_neumann=standings.mixture_by_name(),
         votes=round(votes.weight.sum()),
         ties=round(tally.ties.sum() / 2),
         pair_votes=np.ceil(tally.met.round(6))[np.ix_(order, order)].astype(int),
     )
+
+
+def _rank_ranges(ranking: Ranking, standings: Standings, is_withheld: bool) -> list[list[int]]:
+    """An arm has the first rank to itself just if the verdict gives it that."""
+    arms, ranges = [each.arm for each in ranking.ratings], np.array(ranking.rank_ranges)
+    verdict = verdict_of(standings, MARGIN)
+    leaders = [arms.index(standings.names[arm]) for arm in verdict.leaders]
+    if verdict.name == "best" and not is_withheld:
+        ranges = ranges.clip(2)
+        ranges[leaders] = 1
+    else:
+        leaders = sorted({*leaders, *range(min(2, len(arms)))}) if len(leaders) < 2 else leaders
+        ranges[leaders, 0], ranges[leaders, 1] = 1, ranges[leaders, 1].clip(len(leaders))
+    return ranges.tolist()

@@ -23,6 +23,11 @@ class Analysis(NamedTuple):
     evidence: Evidence
     status: dict[str, Any]
 
+    @property
+    def is_withheld(self) -> bool:
+        """Whether there may be no verdict, whatever the answers show."""
+        return bool(self.status["model"]["failure"] or self.status["disputed"])
+
 
 def description_of(store: Store) -> dict[str, Any]:
     snapshot, config = store.snapshot(), store.config
@@ -62,11 +67,11 @@ def analyse(engine: Engine, margin: float) -> Analysis:
         "raters": [asdict(rater) for rater in evidence.raters],
         "disputed": evidence.is_disputed,
     }
-    if status["model"]["failure"] or status["disputed"]:
+    if (analysis := Analysis(snapshot, evidence, status)).is_withheld:
         for finding in filter(None, [status["stop"], status["overall"], *status["topics"]]):
             finding["verdict"] = "open"
         status["goal"]["reached"] = False
-    return Analysis(snapshot, evidence, status)
+    return analysis
 
 
 def _model(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> dict[str, Any]:

@@ -86,8 +86,8 @@ def _conclusion(status: Facts) -> list[str]:
         lines.append(f"As one choice for all questions, {found}.")
     elif overall["verdict"] == "cycle":
         lines.append(f"No order fits: {found}.")
-    if overall["varies"]:
-        lines.append(f"`recommend` chooses for each {differing}, since the best arm differs.")
+    if overall["varies"] and overall["verdict"] != "depends":
+        lines.append(f"The best arm differs by {differing}, and so does the recommendation.")
     return lines
 
 
