@@ -16,6 +16,8 @@ from dbtorch.oracles.base import FitFailed
 from dbtorch.oracles.calibration import CalibratedPosterior
 from dbtorch.oracles.linear import LinearLayer
 from dbtorch.study.analysis import wording
+from dbtorch.study.analysis.status import analyse
+from dbtorch.study.study import engine_of
 
 
 @pytest.fixture
@@ -207,6 +209,19 @@ def test_a_change_outdates_only_that_arms_answers(rng, learner):
     assert "arm0 became worse" in said(status)
     assert served["arm1"] == 1
     assert rated(page) == ["arm1", "arm2", "arm0"]
+
+
+def test_a_change_leaves_the_mix_of_topics_as_it_was(rng):
+    """The arm that changes was in nearly all of the first topic's duels."""
+    voters = ByTopic(np.array([[3.0, 1, -1], [-3, -1, 1]]), {"floor": 0.4})
+    with study_of(voters, 0) as study:
+        for _ in range(6):
+            vote(study, voters, 400, rng)
+        voters.utilities[0, 0] = -3
+        vote(study, voters, 200, rng)
+        evidence = analyse(engine_of(study), 0.05).evidence
+    assert len(evidence.rows) < 0.7 * 2600
+    assert evidence.overall.records.leads[1, 2] == pytest.approx(0, abs=0.06)
 
 
 def test_honest_voters_get_a_verdict_and_no_change():

@@ -41,17 +41,23 @@ def regret_of(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> Regret 
         return None
     if learner.problem.actions.play_size < len(active) or not evidence.overall.has_played.all():
         return None
-    answers = evidence.counted.take(rng.permutation(len(evidence.rows))[:CHECKED_ANSWERS])
-    stored = queries.contexts_of(fitter.store, answers.stored_question, snapshot)
-    rounds, head, votes = model.rounds_of(stored), head_of(learner.oracle), answers.votes
+
+    def sample(answers: Answers, count: int) -> tuple[Answers, np.ndarray]:
+        answers = answers.take(rng.permutation(len(answers))[:count])
+        return answers, queries.contexts_of(fitter.store, answers.stored_question, snapshot)
+
+    checked, stored = sample(evidence.counted, CHECKED_ANSWERS)
+    rounds, head, votes = model.rounds_of(stored), head_of(learner.oracle), checked.votes
     with model.lock:
         logits = head.duel_logits(learner.outputs(rounds), votes.first, votes.second)
-    errors, variance = _regional_errors(answers, logits, rng)
+    errors, variance = _regional_errors(checked, logits, evidence.recent.region.max() + 1, rng)
+    # An outdated answer's question is still one of those to come.
+    answers, stored = sample(evidence.recent, SCORED_QUESTIONS)
     hidden = 0 if answers.regions_are_contexts else np.sqrt(variance)
 
     serving, regrets = fitter.current(snapshot), []
-    for start in range(0, min(len(answers), SCORED_QUESTIONS), _CHUNK):
-        some = rounds[rows := slice(start, start + _CHUNK)]
+    for start in range(0, len(answers), _CHUNK):
+        some = model.rounds_of(stored[rows := slice(start, start + _CHUNK)])
         play = serving.recommend(Rounds(stored[rows], None, np.tile(active, (len(some), 1))))
         with model.lock:
             outputs = learner.posterior.draws(some, DRAWS // 2, 1)
@@ -72,11 +78,10 @@ def regret_of(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> Regret 
 
 
 def _regional_errors(
-    answers: Answers, logits: np.ndarray, rng: np.random.Generator
+    answers: Answers, logits: np.ndarray, regions: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """Draws [R, S, K] of what each arm's utility lacks in each region, and their prior variance."""
-    votes, count = answers.votes, len(answers.votes.arms)
-    regions, chances = answers.region.max() + 1, expit(logits)
+    votes, count, chances = answers.votes, len(answers.votes.arms), expit(logits)
     scores, met = np.zeros((regions, count)), np.zeros((regions, count, count))
     residuals = votes.weight * (votes.outcome - chances)
     np.add.at(scores, (answers.region, votes.first), residuals)

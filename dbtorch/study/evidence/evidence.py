@@ -49,7 +49,7 @@ class Evidence:
     # The answers in the window, with the judges' biases taken out
 
     @cached_property
-    def _recent(self) -> np.ndarray:
+    def _in_window(self) -> np.ndarray:
         """Their rows, without the duels of an arm with itself."""
         votes = self.answers.votes
         rows = np.flatnonzero((votes.first != votes.second) | (len(votes.arms) == 1))
@@ -57,15 +57,15 @@ class Evidence:
 
     @cached_property
     def _covariates(self) -> Covariates:
-        return covariates_of(self.answers.take(self._recent), self.control)
+        return covariates_of(self.answers.take(self._in_window), self.control)
 
     @cached_property
     def _biases(self) -> RankingFit:
-        return fit(self.answers.votes.take(self._recent), self._covariates)
+        return fit(self.answers.votes.take(self._in_window), self._covariates)
 
     @cached_property
-    def _fair(self) -> Answers:
-        answers = self.answers.take(self._recent)
+    def recent(self) -> Answers:
+        answers = self.answers.take(self._in_window)
         covariates = self._covariates
         if not covariates.controls and covariates.rater is None and covariates.equal_say is None:
             return answers
@@ -74,7 +74,7 @@ class Evidence:
 
     @cached_property
     def changes(self) -> list[Change]:
-        answers = self._fair
+        answers = self.recent
         if len(answers.votes.arms) < 2:
             return []
         factors = np.ones(len(answers))
@@ -90,12 +90,12 @@ class Evidence:
     def _current(self) -> np.ndarray:
         """Their places among the recent ones."""
         stale = [row for change in self.changes for row in change.stale]
-        return np.delete(np.arange(len(self._recent)), stale)
+        return np.delete(np.arange(len(self._in_window)), stale)
 
     @property
     def rows(self) -> np.ndarray:
         """The answers that count, by their places among all."""
-        return self._recent[self._current]
+        return self._in_window[self._current]
 
     @cached_property
     def clusterings(self) -> list[Clustering]:
@@ -105,19 +105,23 @@ class Evidence:
     @cached_property
     def counted(self) -> Answers:
         """The `rows`, with their corrected outcomes and weights."""
-        return self._fair.take(self._current)
+        return self.recent.take(self._current)
+
+    @cached_property
+    def _lifts(self) -> np.ndarray:
+        """A change outdates most where its arm played most. These [R] restore the regions' mix."""
+        asked = np.bincount(self.recent.region)
+        return asked / np.bincount(self.counted.region, minlength=len(asked)).clip(1)
 
     @cached_property
     def to_learn(self) -> tuple[np.ndarray, np.ndarray]:
         """Each answer's outcome and weight, as the model should learn it: [N] each."""
         outcome, weight = self.answers.votes.outcome.copy(), self.answers.votes.weight.copy()
-        weight[self._recent] = FORGOTTEN
-        outcome[self.rows], weight[self.rows] = (
-            self.counted.votes.outcome,
-            self.counted.votes.weight,
-        )
+        weight[self._in_window] = FORGOTTEN
+        counted = self.counted.votes
+        outcome[self.rows], weight[self.rows] = counted.outcome, counted.weight
         if len(np.unique(duel := self.counted.duel)) < len(duel):
-            residuals = self.answers.votes.outcome[self._recent] - expit(self._biases.logits())
+            residuals = self.answers.votes.outcome[self._in_window] - expit(self._biases.logits())
             same = Clustering.of(duel, residuals[self._current], np.ones(len(duel)), 0 * duel)
             weight[self.rows] /= 1 + (np.bincount(duel)[duel] - 1) * same.correlation
         return outcome, weight.clip(FORGOTTEN)
@@ -169,7 +173,7 @@ class Evidence:
     def standings(self, some: np.ndarray, claims: int = 1) -> Standings:
         """From `some` of the `rows`, as one of so many `claims`."""
         answers, places = self.counted.take(some), self._current[some]
-        selection = selection_of(answers)
+        selection = selection_of(answers, self._lifts[answers.region])
         clusterings = [each.take(some) for each in self.clusterings]
         given = self.answers.take(self.rows[some])
         records = HeadToHead.of(
@@ -196,7 +200,7 @@ class Evidence:
         errors = np.zeros((len(self.answers), len(controls)))
         if controls:
             deviations, _ = Uncertainty.of(self._biases, []).of_effects()
-            errors[self._recent] = np.transpose(list(controls.values())) * deviations
+            errors[self._in_window] = np.transpose(list(controls.values())) * deviations
         return errors
 
 

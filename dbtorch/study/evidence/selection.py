@@ -19,11 +19,12 @@ class Selection(NamedTuple):
     uncovered: np.ndarray  # [K, K]: the share of questions that a pair's own duels say nothing of
 
 
-def selection_of(answers: Answers) -> Selection:
+def selection_of(answers: Answers, lifts: np.ndarray | float = 1) -> Selection:
     """Inverse probability weights, scaled so that a pair's sum to what its duels are worth.
 
     A pair is played far more often at some times than at others, which says nothing of the
-    contexts. So each block of time has its own scale.
+    contexts. So each block of time has its own scale. `lifts` [N] is how many answers in its
+    region each stands for, where some were left out.
     """
     count, weight = len(answers.votes.arms), answers.votes.weight
     uncovered = np.zeros((count, count))
@@ -50,10 +51,11 @@ def selection_of(answers: Answers) -> Selection:
     seen, expected = (
         np.sum(each, 0, where=scale * offered > 2) for each in (totals(factors), scale * offered)
     )
-    whole, squares = totals(factors).sum(0), totals(factors**2).sum(0)
     shortfall = expected - seen - BY_CHANCE * np.sqrt(expected)
-    uncovered[*pairs.T] = (shortfall / whole.clip(expected)).clip(0)
-    return Selection(factors * (whole / squares)[pair], uncovered + uncovered.T)
+    uncovered[*pairs.T] = (shortfall / totals(factors).sum(0).clip(expected)).clip(0)
+    factors = factors * np.where(is_logged, 1, lifts)
+    worth = totals(factors).sum(0) / totals(factors**2).sum(0)
+    return Selection(factors * worth[pair], uncovered + uncovered.T)
 
 
 def _blocks(versions: np.ndarray) -> np.ndarray:
