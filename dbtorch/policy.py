@@ -263,8 +263,9 @@ class Policy:
             "candidate_encoder": self._candidate_encoder and self._candidate_encoder.state(),
             "active": list(self._active.items()),
             "router": self._router and dict(vars(self._router)),
-            "provenance": self._provenance,
         }
+        if self._provenance is not None:
+            state["provenance"] = self._provenance
         storage.save(folder / POLICY_FILE, state)
 
 

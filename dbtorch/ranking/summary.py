@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from dbtorch.config.options import checked, checked_options
 from dbtorch.core.names import as_list
@@ -17,6 +19,8 @@ from dbtorch.ranking.agreement import same_duels
 from dbtorch.ranking.analysis import rank_votes
 from dbtorch.ranking.reading import categories_in, names_in, read_covariates
 from dbtorch.ranking.results import Ranking
+
+_ColumnName = Annotated[str, Field(min_length=1)]
 
 
 def rank(
@@ -83,8 +87,8 @@ def rank(
     scores = {"first_score": first_score, "second_score": second_score}
     reading = {"outcomes": as_list(outcomes), "lower_is_better": lower_is_better, "where": where}
     columns = VoteColumns(**checked_options(VoteColumns, sides | scores | reading, ""))
-    by = checked(by, str | None, "by")
-    rater = checked(rater, str | None, "rater")
+    by = checked(by, _ColumnName | None, "by")
+    rater = checked(rater, _ColumnName | None, "rater")
     named = [*as_list(by), *as_list(rater), *as_list(cluster), *as_list(control)]
     taken = {part for name in named for part in [name, *re.split("[,:]", name)]}
     read = partial(read_votes, path, arms=as_list(arms), taken=taken, join=join, join_on=join_on)

@@ -224,6 +224,13 @@ def test_a_change_leaves_the_mix_of_topics_as_it_was(rng):
     assert evidence.overall.records.leads[1, 2] == pytest.approx(0, abs=0.06)
 
 
+def test_questions_that_come_sorted_are_no_change(path):
+    study = Study.create(path, ["a", "b"])
+    for duel in study.ask_many([[size + 0.5] for size in range(600)]):
+        study.tell(duel.id, "ab"[int(duel.context[0]) // 50 % 2])
+    assert study.status()["changes"] == []
+
+
 def test_honest_voters_get_a_verdict_and_no_change():
     found = [verdicts.outcome_of(lambda rng: Voters(leading(8, 0.5, rng)), 1800, s) for s in (0, 1)]
     assert [each.last["stop"]["leaders"] for each in found] == [["arm0"]] * 2

@@ -1,12 +1,16 @@
 """The statistics behind a study's claims, against closed forms and other libraries."""
 
+import html
+import json
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
 from benchmarks.voters.crowds import ByNumbers, study_of, vote
 from benchmarks.voters.verdicts import curved
-from dbtorch import Study
+from dbtorch import TIE, Study
+from dbtorch.study.analysis import wording
 from dbtorch.study.evidence.clusters import Clustering, variances_of_sums
 from dbtorch.study.study import engine_of
 
@@ -106,3 +110,39 @@ def test_confirming_duels_have_their_exact_probability(path, rng):
     }.items():
         share = np.mean([(duel.first, duel.second) == pair for duel in duels])
         assert share == pytest.approx(probability, abs=4 * np.sqrt(probability / 6000))
+
+
+@pytest.mark.filterwarnings("ignore::dbtorch.DbtorchWarning", "error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(16))
+def test_any_small_study_has_a_whole_status_and_report(path, seed):
+    rng = np.random.default_rng(seed)
+
+    def any_of(*choices):
+        return choices[rng.integers(len(choices))]
+
+    def topic():
+        return any_of("a", "b", None)
+
+    context = any_of(
+        lambda: None,
+        lambda: {"topic": topic()},
+        lambda: {"topic": topic(), "age": any_of(None, rng.normal())},
+        lambda: f"Prompt number {rng.integers(4)}",
+    )
+    arms = list("wxyz")[: rng.integers(2, 5)]
+    options = {"distinct": any_of(True, False), "window": any_of(None, 1, 30), "text": "hashed"}
+    options |= any_of({}, {"control": ["side", "rater"]}, {"learner": "dts", "window": None})
+    study = Study.create(path, arms, goal=any_of("serve", "ranking"), **options)
+    weights, raters = any_of([1], [1e-6, 30]), any_of([None], ["al", "bo", None])
+    winner = any_of(lambda d: d.first, lambda d: TIE, lambda d: any_of(d.first, d.second, 0.3))
+    for count in (0, 1, 3, 80):
+        duels = study.ask_many([context() for _ in range(count)])
+        study.tell_many((d.id, winner(d), any_of(*raters), any_of(*weights)) for d in duels)
+        if count == 80:
+            study.add_arms(any_of([], ["new"]))
+            study.retire_arms(any_of([], arms[:1]))
+        status = json.loads(json.dumps(study.status(), allow_nan=False))
+        assert sum(arm["chance_of_best"] or 0 for arm in status["arms"]) == pytest.approx(1)
+        assert sum(status["overall"]["mixture"].values()) == pytest.approx(1)
+        assert set(status["stop"]["leaders"]) <= set(study.arms)
+    assert html.escape(wording.advice(status)[0]).replace("x27", "39") in study.report()

@@ -101,7 +101,7 @@ def _read_options(
         evidence.answers.votes.take(evidence.rows),
         cluster=[*options.cluster, NONE],
         control=[*options.control, NONE],
-        rater=options.rater,
+        rater=options.rater or None,
     )
     return added, categories_in(table, table.column(options.by)) if options.by else {}
 

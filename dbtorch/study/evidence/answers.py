@@ -28,6 +28,7 @@ class Answers:
     raters: list[str]
     topic: np.ndarray  # [N], into `topics`
     topics: list[dict[str, object]]  # {column: value}; one empty dict if there are no categories
+    points: np.ndarray  # [N, d]: the context's columns that aren't categories
     region: np.ndarray  # [N] codes: a topic, or a part of one whose contexts are alike
     regions_are_contexts: bool  # whether a region's contexts are all the same
     peers: np.ndarray  # [N] codes, within which raters can be compared
@@ -74,9 +75,10 @@ class Answers:
             [name or BLANK for name in names],
             groups.topic[place],
             groups.topics,
+            points := groups.points[place],
             groups.region[place],
             groups.regions_are_contexts,
-            peer_groups(groups.region[place], rater, groups.points[place]),
+            peer_groups(groups.region[place], rater, points),
             groups.offer[place],
             groups.offers,
             numbers("probability"),

@@ -10,6 +10,7 @@ from scipy.special import ndtri, stdtrit
 from dbtorch.data.io.table import joint_codes
 from dbtorch.study.evidence.answers import Answers
 from dbtorch.study.evidence.clusters import Clustering, variances_of_sums
+from dbtorch.study.evidence.regions import peer_groups
 
 LEVEL = 0.05
 # All the moments at which an arm is tested, as often as it is, are like so many separate tests.
@@ -84,17 +85,37 @@ def _clearest(
     if scores[top] < ndtri(tail) ** 2:
         return None
     own = np.flatnonzero(arm == arm[top])
-    is_before = own <= top
-    shares = np.bincount(cell[own], weight[own] * is_before)[cell[own]] / totals[own]
-    found = variances_of_sums(
-        weight[own] * (is_before - shares),
-        np.ones(len(own)),
-        np.zeros(len(own), np.intp),
+    if not _holds_for_like_questions(
+        answers.take(rows[own]),
+        weight[own],
+        (won[own] - 0.5) / np.sqrt(noise),
+        own <= top,
         [each.take(rows[own]) for each in clusterings],
-    )
-    if sums[top] ** 2 < noise * found.total[0] * stdtrit(found.degrees_of_freedom[0], tail) ** 2:
-        return None  # the prompts or the raters changed, and that explains it
+        tail,
+    ):
+        return None
     arms = pd.unique(np.append(arm[top], arm[scores > scores[top] - AMBIGUITY]))
     is_earlier = moment <= moment[rows[top]]
     stale = np.unique(rows[np.isin(arm, arms) & is_earlier[rows]])
     return Change(arms.tolist(), bool(sums[top] < 0), stale, int(is_earlier.sum()))
+
+
+def _holds_for_like_questions(
+    answers: Answers,
+    weight: np.ndarray,
+    gains: np.ndarray,
+    is_before: np.ndarray,
+    clusterings: Sequence[Clustering],
+    tail: float,
+) -> bool:
+    """The same test of one arm's n answers, in case it was the questions or raters that changed.
+
+    `gains` [n] have a variance of 1. Regions whose contexts differ before and after are left out.
+    """
+    alike = peer_groups(answers.region, is_before.astype(int), answers.points)
+    cell = joint_codes([answers.pairs()[1], alike])
+    shares = np.bincount(cell, weight * is_before) / np.bincount(cell, weight)
+    contrast, single = weight * (is_before - shares[cell]), np.zeros(len(cell), np.intp)
+    found = variances_of_sums(contrast, np.ones(len(cell)), single, clusterings)
+    least = stdtrit(found.degrees_of_freedom[0], tail) ** 2 * found.total[0]
+    return bool((contrast @ gains) ** 2 > least + 1e-9)
