@@ -118,6 +118,12 @@ def test_a_cycle_is_named_and_its_mixture_served(path, rng):
     assert study.predict().utilities.shape == (3,)
 
 
+def test_a_study_that_met_a_cycle_is_evaluated_as_its_mixture(rng):
+    """The top-rated arm alone would win 35%."""
+    for study in after(named("a cycle of")[0](rng), 1800, rng):
+        assert study.evaluate(study, "arm2").win_rate == pytest.approx(0.5, abs=0.04)
+
+
 def test_an_arm_that_beats_all_wins_though_another_is_better_rated(path, rng):
     voters = named("isn't the best rated")[0](rng)
     study = Study.create(path, floor=1)

@@ -189,11 +189,11 @@ class Copies:
 
 def refitted_study_plays(fitter: Fitter, log: Logged, rows: np.ndarray) -> Plays:
     """The model may lag behind its study, so copies stand in for it on later answers too."""
-    if fitter.current(fitter.store.snapshot()).learner is None:
+    if (serving := fitter.current(fitter.store.snapshot()).learner) is None:
         return Plays(study_plays(fitter, log, rows), np.zeros(len(rows), bool), False, True)
     snapshot = fitter.store.snapshot()
     encoding = with_codes(fitter.store, snapshot)
-    learner = fitter.fresh(problem_of(encoding, len(snapshot.arms)))
+    learner = fitter.fresh(problem_of(encoding, len(snapshot.arms), serving.problem.head))
     copies = Copies(Policy(*packaged(fitter, snapshot, learner, encoding)), log)
     if not copies.can_refit:
         return Plays(study_plays(fitter, log, rows), copies.seen[rows], False, True)
