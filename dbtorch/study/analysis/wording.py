@@ -104,7 +104,6 @@ def _finding(found: Facts, margin: float, differing: str) -> str:
             return f"{_names(leaders)} are equivalent, to within {margin:.1%} of win rate"
         case "depends":
             return f"there is no winner so far: it depends on the {differing}"
-
         case "cycle":
             circle = " beats ".join([*leaders, leaders[0]])
             return f"no arm is best, since {circle}. Serve a mix, in parts per 100: {_parts(found)}"

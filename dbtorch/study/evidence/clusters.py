@@ -11,7 +11,7 @@ from dbtorch.data.io.table import joint_codes
 # The prior on a correlation is worth so many pairs of answers.
 PRIOR_PAIRS = 5
 # A few clusters may agree by luck, so a correlation is raised by this much of its standard error.
-ALLOWANCE = 0.25
+ALLOWANCE = 0.5
 
 
 @dataclass(frozen=True)

@@ -89,9 +89,10 @@ class HeadToHead:
         """Each is ever above the true lead with a chance of `level`.
 
         More answers from a few prompts or raters don't make them many, so Student's t holds too.
+        It gets half of the level, since its degrees of freedom are only estimated.
         """
         deviations, met = np.sqrt(self.variances), self.answers > 0
         margins = reach(deviations, 2 * level)
-        students = -stdtrit(self.degrees_of_freedom[met], level) * deviations[met]
+        students = -stdtrit(self.degrees_of_freedom[met], level / 2) * deviations[met]
         margins[met] = np.maximum(margins[met], students)
         return (1 - self.uncovered) * (self.leads - margins) - self.uncovered / 2
