@@ -202,10 +202,11 @@ HEADINGS = ["a false claim", "a false change", "could stop", "last verdict", "in
 
 
 def misfits(options: argparse.Namespace) -> Rows:
-    yield ["voters", "answers", *HEADINGS]
+    yield ["voters", "answers", "studies", *HEADINGS]
     for name, (make, most) in MISFITS.items():
-        found = [outcome_of(make, most, seed) for seed in range(options.seeds)]
-        yield [name, f"{most:,}", *summary(found)]
+        seeds = range(options.seeds if most < 10_000 else -(-options.seeds // 4))
+        found = [outcome_of(make, most, seed) for seed in seeds]
+        yield [name, f"{most:,}", str(len(seeds)), *summary(found)]
 
 
 def first_verdict(make: Maker, seed: int, most: int = 12_000) -> tuple[int, bool]:
