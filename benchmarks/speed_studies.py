@@ -35,12 +35,14 @@ def chance_of_best() -> Rows:
         )
         answered(study, rng.normal(size=(20_000, 10)))
 
-        def fit() -> None:
+        def after_an_answer(work: Callable[[], object]) -> None:
+            """So that neither finds its analysis done by the other."""
             duel = study.ask(rng.normal(size=10))
             study.tell(duel.id, duel.first)
-            study.refit()
+            work()
 
-        ours, peer = in_turns(study.chance_of_best, fit)
+        works = (partial(after_an_answer, work) for work in (study.chance_of_best, study.refit))
+        ours, peer = in_turns(*works)
         yield "`chance_of_best` with 100 arms, against a fit", ours, peer
 
 

@@ -74,6 +74,15 @@ def test_a_record_stands_for_all_contexts_wherever_the_pair_was_played(rng):
     assert len(votes) == 5000
 
 
+def test_an_orders_duels_count_in_full_whatever_their_probabilities(rng):
+    """Each is all but certain given the duels before it, and none depends on its context."""
+    voters = ByNumbers(rng.normal(size=20), {"goal": "ranking"})
+    with study_of(voters, 0) as study:
+        for _ in range(3):
+            vote(study, voters, 300, rng)
+        assert evidence_of(study).overall.votes.weight.sum() > 0.8 * 900
+
+
 @pytest.mark.parametrize(
     ("context", "metadata", "prompts", "topics"),
     [

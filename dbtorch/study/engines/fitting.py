@@ -359,7 +359,7 @@ class Fitter:
 
     def evidence(self, snapshot: Snapshot) -> Evidence:
         """What the `snapshot`'s answers show. The latest is kept, for fits and reports to share."""
-        key = snapshot.last_answer, snapshot.revision, tuple(snapshot.arms.items())
+        key = snapshot.last_answer, snapshot.revision, snapshot.goal, *snapshot.arms.items()
         if (kept := self._evidence) is None or kept[0] != key:
             self._evidence = kept = key, Evidence.read(self.store, snapshot)
         return kept[1]

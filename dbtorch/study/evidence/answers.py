@@ -35,6 +35,7 @@ class Answers:
     offer: np.ndarray  # [N], into `offers`
     offers: np.ndarray  # [U, K] bool: the arms that a pair was drawn from
     probability: np.ndarray  # [N]: of the ordered pair; NaN if a log gave none
+    follows_contexts: bool  # whether the goal's pairs do, as an order's don't
     model_version: np.ndarray  # [N]: of the model that drew it, or NaN
     prediction: np.ndarray  # [N]: the first's chance by the model that drew the pair, or NaN
     length: np.ndarray  # [N]: the contrast of the sides' lengths, or 0 where they are unknown
@@ -82,6 +83,7 @@ class Answers:
             groups.offer[place],
             groups.offers,
             numbers("probability"),
+            not snapshot.goal.is_order,
             numbers("model_version"),
             numbers("prediction"),
             contrast(*lengths),

@@ -31,8 +31,10 @@ def selection_of(answers: Answers, lifts: np.ndarray | float = 1) -> Selection:
     if not len(answers) or not answers.has_contexts:
         return Selection(np.ones(len(answers)), uncovered)
     pairs, pair = answers.pairs()
-    # Counting within a region is exact where that is the whole context, and has less noise.
-    is_logged = ~np.isnan(answers.probability) & (not answers.regions_are_contexts)
+    # Counting within regions has less noise. It is exact if they are the whole context, or if
+    # the pairs ignored that.
+    is_logged = ~np.isnan(answers.probability)
+    is_logged &= answers.follows_contexts and not answers.regions_are_contexts
     probability = 2 * answers.probability
     if (counted := np.flatnonzero(~is_logged)).size:
         probability[counted] = _frequencies(answers.take(counted), pairs, pair[counted])
