@@ -8,10 +8,11 @@ from lightning.pytorch import Callback, LightningModule
 from scipy.special import expit
 from torch import nn
 
-from dbtorch import DbtorchError, DbtorchWarning, make_learner
+from dbtorch import DbtorchError, make_learner
 from dbtorch.core.actions import Arms, Problem
 from dbtorch.core.duels import Duels, Rounds
 from dbtorch.errors import Terminated
+from dbtorch.oracles.base import FitFailed
 from dbtorch.oracles.neural.oracle import Ensemble
 from tests.oracles.building import build, fit
 
@@ -112,9 +113,9 @@ def test_a_fit_that_diverges_keeps_the_previous_oracle(rate):
     before = oracle.predict(Rounds(GRID))
     reckless = unfitted("mlp", learning_rate=rate)
     reckless.restore(oracle.state())
-    with pytest.warns(DbtorchWarning, match="diverged"):
-        kept = fit(reckless, simulated(500))
-    np.testing.assert_array_equal(kept.predict(Rounds(GRID)), before)
+    with pytest.raises(FitFailed, match="diverged"):
+        fit(reckless, simulated(500))
+    np.testing.assert_array_equal(reckless.predict(Rounds(GRID)), before)
 
 
 @pytest.mark.parametrize(
