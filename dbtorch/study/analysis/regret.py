@@ -79,8 +79,8 @@ def regret_of(fitter: Fitter, snapshot: Snapshot, evidence: Evidence) -> Regret 
 
 def _regional_errors(
     answers: Answers, logits: np.ndarray, regions: int, rng: np.random.Generator
-) -> tuple[np.ndarray, float]:
-    """Draws [R, S, K] of what each arm's utility lacks in each region, and their prior variance."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draws [R, S, K] of what each arm's utility lacks in each region, and their variances [K]."""
     votes, count, chances = answers.votes, len(answers.votes.arms), expit(logits)
     scores, met = np.zeros((regions, count)), np.zeros((regions, count, count))
     residuals = votes.weight * (votes.outcome - chances)
@@ -90,10 +90,22 @@ def _regional_errors(
         met, (answers.region, votes.first, votes.second), votes.weight * 4 * chances * (1 - chances)
     )
     curvatures = np.stack([information(each + each.T, 0 * each) for each in met])
-    # With errors of variance v, the squared scores come to tr(H) + v tr(H^2).
-    scale = max(np.sum(curvatures**2), 1e-9)
-    measured = (np.sum(scores**2) - np.einsum("rii", curvatures).sum()) / scale
-    variance = min(max(measured, 0) + CAUTION * np.sqrt(2 / scale), 4)
-    covariances = np.linalg.inv(curvatures + np.eye(count) / variance)
+    variance = _error_variances(scores, curvatures)
+    covariances = np.linalg.inv(curvatures + np.diag(1 / variance))
     noise = rng.normal(size=(regions, DRAWS, count)) @ np.linalg.cholesky(covariances).mT
     return np.vecdot(covariances, scores[:, None])[:, None] + noise, variance
+
+
+def _error_variances(scores: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    """Of each arm's regional errors [K], from the `scores` [R, K] and `curvatures` [R, K, K].
+
+    With errors of variance v, the squared scores come to tr(H) + v tr(H^2).
+    """
+    held = np.einsum("rii->ri", curvatures)
+    excess, scale = scores**2 - held, max(np.sum(curvatures**2), 1e-9)
+    of_all = max(excess.sum() / scale, 0) + CAUTION * np.sqrt(2 / scale)
+    # An arm is seldom played where the model underrates it, so those regions get more say here.
+    say = 1 / (1 + held) ** 2
+    error = np.sqrt(2 * np.sum((say * held) ** 2, 0))
+    own = (np.sum(say * excess, 0) - CAUTION * error) / np.sum(say * held**2, 0).clip(1e-9)
+    return np.maximum(of_all, own).clip(max=4)
