@@ -217,6 +217,16 @@ def test_a_change_outdates_only_that_arms_answers(rng, learner):
     assert rated(page) == ["arm1", "arm2", "arm0"]
 
 
+def test_a_status_that_finds_a_change_does_not_wait_for_the_epoch(rng):
+    with study_of(voters := Voters(np.array([1.0, 0])), 0) as study:
+        vote(study, voters, 3000, rng)
+        voters.utilities[0] = -1
+        vote(study, voters, 150, rng)
+        assert (study.refit_due, study.recommend()["arm0"]) == (False, 1)
+        assert len(study.status()["changes"]) == 1
+        assert study.recommend()["arm1"] == 1
+
+
 def test_a_change_leaves_the_mix_of_topics_as_it_was(rng):
     """The arm that changes was in nearly all of the first topic's duels."""
     voters = ByTopic(np.array([[3.0, 1, -1], [-3, -1, 1]]), {"floor": 0.4})

@@ -46,6 +46,10 @@ def analyse(engine: Engine, margin: float) -> Analysis:
     fitter, store = engine.fitter, engine.fitter.store
     fitter.catch_up(only_if_due=True)
     evidence = fitter.evidence(snapshot := store.snapshot())
+    if len(evidence.changes) != fitter.current(snapshot).changes:
+        # A long epoch mustn't go on serving an arm that the status says has got worse.
+        fitter.catch_up(only_if_due=False)
+        evidence = fitter.evidence(snapshot := store.snapshot())
     arms, stop, progress, findings = engine.progress(snapshot, evidence, margin)
     answers = evidence.answers
     status: dict[str, Any] = {
