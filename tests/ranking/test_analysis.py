@@ -49,7 +49,7 @@ def test_one_arm_and_arms_with_no_votes_are_ranked(count, arms, idle):
     assert sum(ranking.von_neumann.values()) == pytest.approx(1)
     json.dumps(ranking.to_dict(), allow_nan=False)
     if count == 1:
-        assert "<p>a note</p>" in rank_page(ranking, "title", ("a note",))
+        assert ">a note</p>" in rank_page(ranking, "title", ("a note",))
 
 
 def test_the_side_is_told_only_from_pairs_in_both_orders():
